@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 
 PAGE = Path(__file__).with_name("causes.md")
 HEAD = """\

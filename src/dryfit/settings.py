@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dryfit.causes.names import require_known
+from dryfit.diagnosis.names import require_known
 from dryfit.errors import UsageError
 
 

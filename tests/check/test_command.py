@@ -10,8 +10,8 @@ import pytest
 from running import COMMAND, check, environment, write
 
 import dryfit
-from dryfit.causes.catalogue import CAUSES
-from dryfit.checking import judging
+from dryfit.checking import judgement
+from dryfit.diagnosis.catalogue import CAUSES
 
 FAULTY = CAUSES["reshape-size"].faulty
 
@@ -126,7 +126,7 @@ def test_the_function_returns_a_frozen_report(tmp_path, monkeypatch):
 
 
 def test_a_bug_in_dryfit_does_not_hide_the_traceback(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(judging.diagnose, "explain", lambda case: 1 / 0)
+    monkeypatch.setattr(judgement.diagnose, "explain", lambda case: 1 / 0)
     write(tmp_path, FAULTY)
     report = dryfit.check(tmp_path / "train.py")
     assert report.verdict == "inconclusive"

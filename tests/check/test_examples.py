@@ -5,7 +5,7 @@ import re
 import pytest
 from running import check
 
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 
 pytestmark = pytest.mark.framework
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from running import COMMAND, environment
 
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 
 pytestmark = pytest.mark.framework
 ROOT = Path(__file__).parents[2]

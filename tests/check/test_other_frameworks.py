@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from running import check
 
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 
 pytestmark = pytest.mark.framework
 

@@ -7,7 +7,7 @@ import pytest
 from logged import GRIDS, causes, only, traceback
 
 import dryfit
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.logs.known_bugs import BUGS
 
 FLATTENED = "InvalidArgumentError: Incompatible shapes: [6400] vs. [32,200]\n"

@@ -11,7 +11,7 @@ from notebooks.support import run_in_a_kernel, save
 from reports.support import dryfit_command, valid_run
 from running import Result
 
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.launch.command import resolve
 
 RESHAPE = CAUSES["reshape-size"].faulty

@@ -11,7 +11,7 @@ from reports.support import HOSTILE, outcome_of, valid_run
 from running import check
 
 import dryfit
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.findings import (
     Coverage,
     DataSummary,

@@ -13,7 +13,7 @@ from reports.support import HOSTILE, dryfit_command, example, outcome_of, valid_
 from running import environment, write
 
 import dryfit
-from dryfit.causes.catalogue import CAUSES
+from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.findings import Coverage, Location, Operand, Report, Sample, TrailStep
 from dryfit.report.as_sarif import render
 from dryfit.report.notebook_lines import line_in_file

@@ -30,9 +30,10 @@ from scan.support import (
 )
 
 import dryfit
+from dryfit.formats import limits
+from dryfit.formats.readers import FORMATS
 from dryfit.report.progress import Progress
-from dryfit.scanning import limits, pool
-from dryfit.scanning.formats import FORMATS
+from dryfit.scanning import pool
 from dryfit.scanning.scan import Options, scan_with
 
 PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH = 24, 1, 2

@@ -22,9 +22,9 @@ from scan.support import (
 )
 
 from dryfit.evidence.survey import Container
-from dryfit.scanning.formats import FORMATS, guarded, reader, tfrecord
-from dryfit.scanning.request import Request
-from dryfit.scanning.source import Blob
+from dryfit.formats.byte_sources import Blob
+from dryfit.formats.readers import FORMATS, guarded, reader, tfrecord
+from dryfit.formats.request import Request
 
 QUICK = settings(
     max_examples=60,

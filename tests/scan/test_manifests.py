@@ -19,7 +19,7 @@ from scan.support import (
     write,
 )
 
-from dryfit.scanning.formats import json_file
+from dryfit.formats.readers import json_file
 
 NAMES = [f"images/feuille é {number}.jpg" for number in range(12)]
 ROWS = [["path", "label"], *([name, 9 if n == 7 else n % 3] for n, name in enumerate(NAMES))]

@@ -5,8 +5,8 @@ from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Ids
 from dryfit.evidence.journal import Writer
 from dryfit.evidence.run import Progress
-from dryfit.tracing.novelty import Novelty
-from dryfit.tracing.pace import Pace
+from dryfit.tracing.policy.novelty import Novelty
+from dryfit.tracing.policy.stopping_rule import Pace
 
 
 def batch(*shape, ids=None):

@@ -8,16 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dryfit.evidence import codec, messages
-from dryfit.evidence.blocks import RowBlock, joined
+from dryfit.evidence.columns import RowBlock, joined
 from dryfit.evidence.data import Field, Row, Rows
 from dryfit.evidence.graph import Ids, Op, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, follow
 from dryfit.lineage.clash import find_clash
-from dryfit.source.settings import entries_of
-from dryfit.tracing import arrays, vocabulary
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.novelty import predict_shape
+from dryfit.source.config_files import entries_of
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.policy.novelty import predict_shape
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 SHAPES = st.lists(st.integers(1, 4), max_size=4).map(tuple)
@@ -64,7 +64,7 @@ def test_regrouped_axes_hold_the_same_elements(before, random):
 @given(st.lists(st.sampled_from([None, 0, slice(None), slice(1, None)]), max_size=3), st.booleans())
 def test_indexing_maps_each_axis_to_its_source(items, from_the_end):
     source, index = np.ones((3, 5, 7, 9)), (..., *items) if from_the_end else tuple(items)
-    call = vocabulary.index_call("indexing", source, index)
+    call = operator_kinds.index_call("indexing", source, index)
     result = Tensor(
         source[index].shape, op=Op("indexing", call.kind, (Tensor(source.shape),), call.attrs)
     )

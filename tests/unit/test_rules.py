@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from dryfit.causes import diagnose
-from dryfit.causes.case import Case
-from dryfit.causes.catalogue import CAUSES
-from dryfit.causes.population import Population
+from dryfit.diagnosis import diagnose
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.population import Population
 from dryfit.evidence.data import Batch, Feed, Field, Row
 from dryfit.evidence.graph import Ids, Op, Place, Tensor
 from dryfit.evidence.run import Failure, Moment, Trace

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 
 from dryfit.api.shared import AnyPath, finish, several
-from dryfit.causes.names import require_known
+from dryfit.diagnosis.names import require_known
 from dryfit.findings import Report
 from dryfit.logs import reading
 from dryfit.logs.explain import run_explain

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 from dryfit.api.shared import AnyPath, several
-from dryfit.causes.names import require_known
+from dryfit.diagnosis.names import require_known
 from dryfit.report import files
-from dryfit.watching.inside import Watch
+from dryfit.watching.in_process import Watch
 
 
 def watch(

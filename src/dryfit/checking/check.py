@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dryfit.causes.names import require_known
+from dryfit.checking.attempts import rehearse
 from dryfit.checking.interruption import interruptible
-from dryfit.checking.rehearsal import rehearse
+from dryfit.diagnosis.names import require_known
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.findings import Coverage, Report
 from dryfit.launch.command import resolve

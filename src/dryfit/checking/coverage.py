@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from dryfit.causes import words
-from dryfit.causes.case import Case
+from dryfit.diagnosis import words
+from dryfit.diagnosis.case import Case
 from dryfit.evidence.graph import ANY, Place
 from dryfit.evidence.run import Progress
 from dryfit.findings import DataSummary, Location, ShapeCount

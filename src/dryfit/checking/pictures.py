@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import traceback
 
-from dryfit.checking.dossier import Dossier
-from dryfit.checking.judging import Judgement
+from dryfit.checking.judgement import Judgement
+from dryfit.checking.run_record import Dossier
 from dryfit.evidence.run import Plan
-from dryfit.launch.settings import Settings
-from dryfit.launch.written import scripts_view
+from dryfit.guard.config import RunConfig
+from dryfit.guard.script_view import scripts_view
 from dryfit.report.pictures import Pictures, take
 
 
-def take_pictures(dossier: Dossier, plan: Plan, run: Settings) -> Pictures:
+def take_pictures(dossier: Dossier, plan: Plan, run: RunConfig) -> Pictures:
     try:
         findings, case = Judgement(dossier, plan).findings(()), dossier.case()
         rows = [row for among in case.datasets().values() for row in among.rows if not row.error]

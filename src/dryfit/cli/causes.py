@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from dryfit.causes.catalogue import CAUSES
-from dryfit.causes.names import require_known
+from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.names import require_known
 
 
 @click.command("causes")

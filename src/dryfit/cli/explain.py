@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from dryfit.causes.names import require_known
 from dryfit.cli import shared
+from dryfit.diagnosis.names import require_known
 from dryfit.logs import reading
 from dryfit.logs.explain import run_explain
 from dryfit.report import files

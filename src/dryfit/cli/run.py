@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from dryfit.causes.names import require_known
 from dryfit.cli import shared
+from dryfit.diagnosis.names import require_known
 from dryfit.report import files
 from dryfit.watching.run import run
 

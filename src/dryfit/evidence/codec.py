@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryfit.evidence import data, graph, run
-from dryfit.evidence.blocks import Column, RowBlock
+from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Ids
 

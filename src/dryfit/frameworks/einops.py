@@ -7,8 +7,8 @@ import re
 from typing import Any
 
 from dryfit.evidence.graph import ANY
-from dryfit.tracing import arrays
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 _GROUP = re.compile(r"\([^)]*\)|[^\s()]+")

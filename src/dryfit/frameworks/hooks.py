@@ -10,7 +10,7 @@ from typing import Any
 
 from dryfit.evidence.run import Gap
 from dryfit.frameworks import readers
-from dryfit.tracing.importing import after_import
+from dryfit.patching.imports import after_import
 from dryfit.tracing.session import Session
 
 # The imported module, and the adapters' modules, each with an `install(session, module)`.
@@ -26,7 +26,7 @@ _ADAPTERS = {
 
 
 # In real training, PyTorch's operators and modules are left alone until a crash.
-_WHEN_REAL = {"torch": ("torch.flight", "torch.loaders")}
+_WHEN_REAL = {"torch": ("torch.watch", "torch.loaders")}
 
 
 def attach(session: Session) -> None:

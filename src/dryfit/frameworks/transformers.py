@@ -6,7 +6,7 @@ from types import FrameType
 from typing import Any
 
 from dryfit.evidence.graph import Tensor
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 

@@ -14,9 +14,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import dryfit
-from dryfit.launch import descendants, notes, scratch
-from dryfit.launch.settings import RECEIVED, Settings
+from dryfit.guard import notes, scratch
+from dryfit.guard.config import RunConfig
+from dryfit.launch.keeper import RECEIVED
 from dryfit.launch.stdin import Input
+from dryfit.system import descendants
 
 _TICK = 0.1
 _MOST_RESERVE = 512 << 20
@@ -35,7 +37,7 @@ class Child:
     """One run of the script. Made by `Launcher.start`."""
 
     def __init__(
-        self, run: Settings, lock: int, stdin: Input, on_output: Callable[[bytes], None]
+        self, run: RunConfig, lock: int, stdin: Input, on_output: Callable[[bytes], None]
     ) -> None:
         self.evidence_folder = Path(run.evidence)
         self.run = run

@@ -14,30 +14,33 @@ import signal
 import sys
 from typing import NoReturn
 
-from dryfit.launch import descendants, settings
-from dryfit.launch.settings import Settings
+from dryfit.guard import config
+from dryfit.guard.config import RunConfig
+from dryfit.launch.interpreters import become_script
+from dryfit.system import descendants
 
+RECEIVED = b"."  # the supervisor's answer to the script's status
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GUARD_FAILED = 125
 
 
 def probe() -> None:
     """Try the overlay guard, and print how it went."""
-    from dryfit.launch import overlay
+    from dryfit.guard import overlay
 
     try:
-        print(json.dumps(overlay.enter(settings.load(sys.argv[1]))._asdict()))
+        print(json.dumps(overlay.enter(config.load(sys.argv[1]))._asdict()))
     except OSError as error:
         print(json.dumps({"reason": error.strerror}))
 
 
 def main() -> NoReturn:
-    run = settings.load(sys.argv[1])
+    run = config.load(sys.argv[1])
     lifeline, lock = int(sys.argv[2]), int(sys.argv[3])
     os.set_inheritable(lifeline, False)
     os.set_inheritable(lock, False)
     if sys.platform == "linux":
-        from dryfit.launch import linux
+        from dryfit.system import linux
 
         linux.adopt_orphans()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
@@ -52,7 +55,7 @@ def main() -> NoReturn:
     descendants.end_all(run.folder, os.getpid())
     _reap(script)
     if orphaned or not _hand_over(lifeline, status):
-        from dryfit.launch import scratch
+        from dryfit.guard import scratch
 
         scratch.clear(os.path.dirname(run.folder))
     os._exit(0)
@@ -67,22 +70,22 @@ def _hand_over(lifeline: int, status: int) -> bool:
         while os.getppid() == supervisor:
             if events.poll(500):
                 reply = os.read(lifeline, 64)
-                if not reply or settings.RECEIVED in reply:
+                if not reply or RECEIVED in reply:
                     return bool(reply)
     return False
 
 
-def _become_script(run: Settings) -> NoReturn:
+def _become_script(run: RunConfig) -> NoReturn:
     try:
         if run.guard == "overlay":
-            from dryfit.launch import overlay
+            from dryfit.guard import overlay
 
             overlay.enter(run)
         if sys.platform == "linux":
-            from dryfit.launch import linux
+            from dryfit.system import linux
 
             linux.signal_when_parent_dies(signal.SIGKILL)
-        settings.become_script(run)
+        become_script(run)
     except Exception as error:
         print(f"dryfit: the guard failed, so nothing was run: {error}", file=sys.stderr, flush=True)
     finally:

@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dryfit.errors import UsageError
-from dryfit.launch.caches import cache_folders
+from dryfit.guard.caches import cache_folders
+from dryfit.guard.config import RunConfig
+from dryfit.guard.scratch import Scratch, remove_tree
 from dryfit.launch.child import Child, keeper_command
 from dryfit.launch.command import Command
-from dryfit.launch.scratch import Scratch, remove_tree
-from dryfit.launch.settings import Settings
 from dryfit.launch.stdin import Input
 
 _PROBE_PATIENCE = 20.0  # a dead network mount never answers
@@ -69,8 +69,8 @@ class Launcher:
         with contextlib.closing(child):
             yield child
 
-    def _new_run(self, guard: str) -> Settings:
-        run = Settings(
+    def _new_run(self, guard: str) -> RunConfig:
+        run = RunConfig(
             folder=tempfile.mkdtemp(prefix="run-", dir=self._scratch.path),
             guard=guard,
             kind=self._command.kind,

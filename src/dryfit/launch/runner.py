@@ -8,14 +8,14 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 
+from dryfit.guard.config import RunConfig
 from dryfit.launch import startup
-from dryfit.launch.settings import Settings
 
 # Set only once the guards are in place, so that the script cannot run without them.
 main: Callable[[], None]
 
 
-def prepare(run: Settings) -> str:
+def prepare(run: RunConfig) -> str:
     """Start tracing and define `main`. Returns the folder that will lead `sys.path`."""
     global main
     is_module = run.kind == "module"
@@ -26,7 +26,7 @@ def prepare(run: Settings) -> str:
     return folder
 
 
-def _first_on_path(run: Settings) -> str:
+def _first_on_path(run: RunConfig) -> str:
     if run.kind == "module":
         return os.getcwd()
     if run.kind == "notebook":
@@ -41,7 +41,7 @@ def _absolute(path: str) -> str:
     return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)
 
 
-def _run(run: Settings, folder: str, traced: bool) -> None:
+def _run(run: RunConfig, folder: str, traced: bool) -> None:
     if not getattr(sys.flags, "safe_path", False):
         sys.path[0] = folder
     elif run.kind == "archive":
@@ -60,7 +60,7 @@ def _run(run: Settings, folder: str, traced: bool) -> None:
         raise error  # Python then picks the exit status and shuts down as usual
 
 
-def _execute(run: Settings) -> BaseException | None:
+def _execute(run: RunConfig) -> BaseException | None:
     try:
         if run.kind == "script":
             _execute_file(_absolute(run.target))
@@ -85,7 +85,7 @@ def _execute_file(path: str) -> None:
     exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), namespace)
 
 
-def _execute_notebook(run: Settings) -> None:
+def _execute_notebook(run: RunConfig) -> None:
     # A kernel has imported IPython before the notebook's folder can shadow what that needs.
     if sys.path[0] == _first_on_path(run):
         del sys.path[0]

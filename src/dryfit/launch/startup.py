@@ -15,27 +15,34 @@ from importlib.machinery import PathFinder
 from types import TracebackType
 from typing import Any
 
-from dryfit.launch import guards, notes, real, settings
-from dryfit.launch.patching import Function, when_imported, wrap
-from dryfit.launch.settings import MAIN_VARIABLE, RUN_VARIABLE, Settings
-from dryfit.tracing import frames, unbound
+from dryfit.guard import config, notes
+from dryfit.guard.config import RunConfig
+from dryfit.guard.imports import when_imported
+from dryfit.guard.install import install_guards
+from dryfit.launch import inheritance, real_run
+from dryfit.launch.interpreters import MAIN_VARIABLE
+from dryfit.patching.patches import Function, wrap
+from dryfit.system.descendants import RUN_VARIABLE
+from dryfit.tracing import frames
 
-_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_HIDDEN = tuple(os.path.join(_PACKAGE, name, "") for name in ("launch", "guard", "patching"))
 
 
 def join_run(known: set[str], search_path: list[str]) -> None:
     """Guard this interpreter. `known` names the modules that Python itself had imported."""
     try:
-        run = settings.load(os.environ[RUN_VARIABLE])
+        run = config.load(os.environ[RUN_VARIABLE])
     except FileNotFoundError:
         # A real run's reporter leaves when the script does, or replaces itself with `exec`.
-        if real.is_real(os.environ[RUN_VARIABLE]):
+        if real_run.is_real(os.environ[RUN_VARIABLE]):
             return
         raise
     if run.is_real:
-        real.await_report_at_exit()
+        real_run.await_report_at_exit()
     else:
-        guards.install(run)
+        install_guards(run)
+        inheritance.install(run)
         if isinstance(sys.stdout, io.TextIOWrapper) and MAIN_VARIABLE in os.environ:
             sys.stdout.reconfigure(line_buffering=True)  # as on a terminal: a kill loses no output
     if os.environ.pop(MAIN_VARIABLE, None):
@@ -52,7 +59,7 @@ def join_run(known: set[str], search_path: list[str]) -> None:
     _uncover_users_modules(known, [folder, *search_path])
 
 
-def begin(run: Settings, *, main: bool) -> bool:
+def begin(run: RunConfig, *, main: bool) -> bool:
     """Start tracing. A fault of ours must not keep the script from running."""
     try:
         from dryfit import frameworks
@@ -64,7 +71,7 @@ def begin(run: Settings, *, main: bool) -> bool:
     return True
 
 
-def end(run: Settings, error: BaseException | None) -> bool | None:
+def end(run: RunConfig, error: BaseException | None) -> bool | None:
     """Finish tracing. Returns whether the script's own excepthook may run.
 
     None means that the error is to be shown as Python would show it.
@@ -86,7 +93,7 @@ def end(run: Settings, error: BaseException | None) -> bool | None:
         return None
 
 
-def _note_own_fault(run: Settings) -> None:
+def _note_own_fault(run: RunConfig) -> None:
     fault = traceback.format_exc().strip().rpartition("\n")[2]
     notes.add(run.shared, f"dryfit's tracing failed: {fault}")
 
@@ -95,7 +102,7 @@ def _is_lack_of_room(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _report_uncaught(run: Settings) -> None:
+def _report_uncaught(run: RunConfig) -> None:
     previous = sys.excepthook
 
     def report(kind: type[BaseException], error: BaseException, at: TracebackType | None) -> None:
@@ -112,7 +119,7 @@ def _report_uncaught(run: Settings) -> None:
     atexit.register(report_late)
 
 
-def _report_from_workers(run: Settings, module: Any) -> None:
+def _report_from_workers(run: RunConfig, module: Any) -> None:
     """`multiprocessing` prints a worker's exception itself, so no excepthook sees it."""
 
     def work(original: Function) -> None:
@@ -137,9 +144,7 @@ def _report_from_workers(run: Settings, module: Any) -> None:
 
 
 def without_own_frames(entry: TracebackType | None) -> TracebackType | None:
-    return frames.without(
-        entry, lambda file: file.startswith(_OWN_FOLDER) or file == unbound.__file__
-    )
+    return frames.without(entry, lambda file: file.startswith(_HIDDEN))
 
 
 def _uncover_users_modules(known: set[str], search_path: list[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from dryfit.evidence.partial import Complaint, Frame
+from dryfit.evidence.log import Complaint, Frame
 from dryfit.evidence.run import Stage
 
 _PHASES = {

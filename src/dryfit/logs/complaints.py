@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from dryfit.evidence import messages
 from dryfit.evidence.graph import ANY
-from dryfit.evidence.partial import Complaint, Frame
+from dryfit.evidence.log import Complaint, Frame
 from dryfit.logs import templates
 from dryfit.logs.forms import complaint_in
 

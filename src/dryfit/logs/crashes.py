@@ -7,7 +7,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable
 
-from dryfit.evidence.partial import Complaint, Crash
+from dryfit.evidence.log import Complaint, Crash
 from dryfit.logs import circumstances, complaints, known_bugs, tracebacks
 from dryfit.logs.errors import Error, errors_in, is_introduction
 

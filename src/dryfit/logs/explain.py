@@ -6,8 +6,9 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from dryfit.causes import ranking, words
-from dryfit.evidence.partial import Crash
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs import ranking
+from dryfit.evidence.log import Crash
 from dryfit.findings import Coverage, Report, Verdict
 from dryfit.logs import reading
 from dryfit.logs.crashes import Log

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dryfit.evidence.partial import Frame, Owner
+from dryfit.evidence.log import Frame, Owner
 
 _LINE = r"(?P<line>\d{1,6})"
 _FUNCTION = r"(?P<function>[\w<>.]{0,120})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dryfit.evidence.partial import Crash, KnownBug
+from dryfit.evidence.log import Crash, KnownBug
 
 BUGS = (
     KnownBug(

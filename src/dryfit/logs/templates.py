@@ -20,7 +20,7 @@ from functools import cached_property
 from typing import Any
 
 from dryfit.evidence.graph import ANY, Kind, Shape
-from dryfit.evidence.partial import Complaint, Pair, Problem
+from dryfit.evidence.log import Complaint, Pair, Problem
 
 _SHAPE = r"(?:\w{0,12}[(\[][^()\[\]]{0,160}[)\]]|\d{1,18}(?:x\d{1,18}){1,8})"
 _NUMBER = r"(?:-?\d{1,18}(?!\d)|None|\?)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dryfit.evidence.partial import Frame
+from dryfit.evidence.log import Frame
 from dryfit.logs.errors import Error, name_ends
 from dryfit.logs.frames import frames_in
 

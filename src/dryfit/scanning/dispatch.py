@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from dryfit.evidence.survey import Item, Limit, Reading, Role
-from dryfit.scanning.formats import Format
+from dryfit.formats.byte_sources import is_url
+from dryfit.formats.readers import Format
+from dryfit.formats.request import extremes
 from dryfit.scanning.reading import Chunk, Result
-from dryfit.scanning.request import extremes
-from dryfit.scanning.source import is_url
 
 UNREAD = Item(gap="the scan stopped first")
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from dryfit.errors import UsageError
 from dryfit.evidence.survey import Flaw, Item
-from dryfit.scanning.source import is_url
+from dryfit.formats.byte_sources import is_url
 
 _LITTER = frozenset(
     "__MACOSX __pycache__ node_modules site-packages $RECYCLE.BIN @eaDir lost+found "

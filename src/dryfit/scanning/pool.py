@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import dryfit
-from dryfit.scanning import limits
+from dryfit.formats import limits
 from dryfit.scanning.dispatch import WorkerDied
 from dryfit.scanning.reading import Chunk, Result
 

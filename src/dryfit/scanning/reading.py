@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from dryfit.evidence.survey import Flaw, Item, Limit, Reading, Role
-from dryfit.scanning.formats import Format, guarded
-from dryfit.scanning.request import Request
-from dryfit.scanning.source import LocalFile, RemoteFile, is_url
+from dryfit.formats.byte_sources import LocalFile, RemoteFile, is_url
+from dryfit.formats.readers import Format, guarded
+from dryfit.formats.request import Request
 
 _REQUESTS_AT_ONCE = 16
 _READ_ONLY = os.O_RDONLY | os.O_NONBLOCK  # a FIFO must not hold the scan up

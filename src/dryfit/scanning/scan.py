@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from dryfit.causes.names import require_known
-from dryfit.causes.surveys.judge import judge
+from dryfit.diagnosis.names import require_known
+from dryfit.diagnosis.stored.judge import judge
 from dryfit.errors import UsageError
-from dryfit.evidence.collector import collector_off
+from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.survey import NOT_DATA, Survey
 from dryfit.findings import Coverage, Report, Verdict
 from dryfit.report.outcome import Outcome

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from dryfit.causes.words import counted, listed
+from dryfit.diagnosis.words import counted, listed
 from dryfit.evidence.survey import NOT_DATA, Array, Container, Item
 from dryfit.findings import DataSummary, ShapeCount
+from dryfit.formats.readers import suffix_of
 from dryfit.report.overview import GroupView, KeyView, Overview
 from dryfit.scanning.dispatch import UNREAD
-from dryfit.scanning.formats import suffix_of
 from dryfit.scanning.layouts.grouping import FileGroup
 
 Value = TypeVar("Value")

@@ -9,7 +9,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from dryfit.scanning import limits
+from dryfit.formats import limits
 from dryfit.scanning.reading import read_chunk
 
 

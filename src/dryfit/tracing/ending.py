@@ -7,9 +7,9 @@ from typing import Any
 
 from dryfit.evidence import messages
 from dryfit.evidence.run import Closed, Ending, Failure
-from dryfit.tracing import crash
-from dryfit.tracing.census import take_census
-from dryfit.tracing.notes import chain
+from dryfit.tracing.data.read_remaining import take_census
+from dryfit.tracing.failure import real_crash
+from dryfit.tracing.failure.error_notes import chain
 from dryfit.tracing.session import Session
 
 # A failed rank waits for the supervisor to end the job, so that the others do not fail in turn.
@@ -22,7 +22,7 @@ def end(session: Session, error: BaseException | None) -> bool:
     if isinstance(error, SystemExit) and error.code in (0, None):
         error = None
     if session.plan.real:
-        crash.record_end(session, error)
+        real_crash.record_end(session, error)
         return True
     failure = _close_last_step(session, error)
     session.feeds.ledger.flush()

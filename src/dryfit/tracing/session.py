@@ -12,17 +12,17 @@ from typing import Any
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.journal import Notepad, Writer
 from dryfit.evidence.run import Gap, Plan, Sources
-from dryfit.tracing import arrays
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.failures import Failures
-from dryfit.tracing.feeds import Delivery, Feeds, Source, loose_delivery
+from dryfit.patching.patches import Patches
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.data.feeds import Delivery, Feeds, Source, loose_delivery
+from dryfit.tracing.data.opened_files import OpenedFiles
+from dryfit.tracing.failure.failures import Failures
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.heartbeat import Heartbeat
-from dryfit.tracing.opened import OpenedFiles
-from dryfit.tracing.pace import Pace
-from dryfit.tracing.patching import Patches
-from dryfit.tracing.recorder import Recorder
-from dryfit.tracing.sources import read_sources
+from dryfit.tracing.policy.stopping_rule import Pace
 from dryfit.tracing.steps import Step, Steps
+from dryfit.tracing.user_sources import read_sources
 
 
 class Session:

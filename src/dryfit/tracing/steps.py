@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Ids, Op, Place
 from dryfit.evidence.run import Moment, Overflow, Phase, Trace
-from dryfit.tracing import frames, scope
-from dryfit.tracing.feeds import Delivery
-from dryfit.tracing.limits import Limits, is_overflow
+from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import Delivery
+from dryfit.tracing.failure import frame_values
+from dryfit.tracing.policy.id_limits import Limits, is_overflow
 
 if TYPE_CHECKING:
     from dryfit.tracing.session import Session
@@ -172,7 +173,9 @@ class Steps:
             self.overflows.add(place)
             loose = step.delivery.source is None
             with self._session.recorder.paused():
-                variables = scope.variables(scope.running_frames(), op, sequences=loose)
+                variables = frame_values.variables(
+                    frame_values.running_frames(), op, sequences=loose
+                )
             batch = step.delivery.batch
             self._session.write_with_sources(Overflow(op, ids, step.moment, batch, variables))
 

@@ -10,7 +10,7 @@ from dryfit.evidence import cells
 from dryfit.evidence.graph import Place
 from dryfit.launch.notebook.python import if_valid
 from dryfit.tracing import frames
-from dryfit.watching.inside import Watch
+from dryfit.watching.in_process import Watch
 
 _NAME = f"this{cells.SUFFIX}"  # a kernel is not told the name of its notebook
 _loaded = ExitStack()

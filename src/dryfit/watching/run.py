@@ -14,7 +14,7 @@ from typing import NoReturn
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.evidence.journal import Reader
 from dryfit.evidence.run import REAL_RUN, Ending
-from dryfit.launch import real
+from dryfit.launch import real_run
 from dryfit.launch.command import resolve
 
 
@@ -31,10 +31,12 @@ def run(words: Sequence[str], module: bool, destinations: Sequence[Path]) -> NoR
         records = (record for _, record in Reader(Path(evidence)).news())
         if not destinations and not any(isinstance(r, Ending) and r.failure for r in records):
             return  # spares a run that went well the import of the rules
-        from dryfit.checking.dossier import Dossier
-        from dryfit.watching import aftermath
+        from dryfit.checking.run_record import Dossier
+        from dryfit.watching import crash_report
 
         check = shlex.join(["dryfit", "check", *given])
-        aftermath.deliver(aftermath.conclude(Dossier(Reader(Path(evidence))), check), destinations)
+        crash_report.deliver(
+            crash_report.conclude(Dossier(Reader(Path(evidence))), check), destinations
+        )
 
-    real.start(command, json.dumps(dataclasses.asdict(REAL_RUN)), report)
+    real_run.start(command, json.dumps(dataclasses.asdict(REAL_RUN)), report)

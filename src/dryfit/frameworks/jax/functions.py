@@ -19,8 +19,9 @@ from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.jax.private import Tracer
 from dryfit.frameworks.jax.replay import Recording, is_key
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.gate import Gate
+from dryfit.tracing import frames
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.step_policy import Gate
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step

@@ -9,9 +9,11 @@ from typing import Any
 
 from dryfit.evidence.graph import ANY, Tensor
 from dryfit.frameworks.jax import private, translate
-from dryfit.tracing import arrays, frames, vocabulary
-from dryfit.tracing.expression import arguments_of
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.failure.error_notes import keep_frames
+from dryfit.tracing.failure.expression import arguments_of
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 _DEEPEST_INLINING = 4
@@ -20,7 +22,7 @@ _DEEPEST_INLINING = 4
 def install(session: Session, _: Any) -> None:
     operators = Operators(session)
     session.patches.wrap(private.Primitive, "bind", operators.bind)
-    session.patches.keep_filtered_frames(private.traceback_util, private.TRACEBACK_FILTER)
+    session.patches.wrap(private.traceback_util, private.TRACEBACK_FILTER, keep_frames)
     session.failures.extractors.append(operators.failed_call)
     session.recorder.weight_of.append(operators.beneath)
 
@@ -136,9 +138,9 @@ def _jax_call(frame: FrameType) -> Call | None:
         return translate.convolution_call(given, names)
     if name == "take_along_axis":
         return Call(name, "loss", given[:2], {"wants": "ids", "class_axis": -1, "lenient": True})
-    if vocabulary.kind_of(name) in ("other", "copy", "create"):
+    if operator_kinds.kind_of(name) in ("other", "copy", "create"):
         return None
-    return vocabulary.translate(name, given, {k: names[k] for k in ("axis",) if k in names})
+    return operator_kinds.translate(name, given, {k: names[k] for k in ("axis",) if k in names})
 
 
 def _library_call(frame: FrameType, inside: list[FrameType]) -> Call | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from dryfit.tracing import arrays
+from dryfit.tracing.graph import arrays
 
 _PLAIN = (bool, str, type(None))
 

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 from dryfit.evidence.graph import ANY
-from dryfit.tracing import arrays, vocabulary
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 
 LOOKUPS = ("take", "take_along_axis", "one_hot")
 
@@ -33,7 +33,7 @@ def primitive_call(name: str, inputs: Sequence[Any], params: Mapping[str, Any]) 
         (params[key] for key in ("new_sizes", "permutation", "axes", "dimension") if key in params),
         params.get("dimensions") or params.get("axis") or (),
     )
-    return vocabulary.translate(name, [list(inputs), numbers], {})
+    return operator_kinds.translate(name, [list(inputs), numbers], {})
 
 
 def function_call(name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> Call | None:
@@ -44,7 +44,7 @@ def function_call(name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> C
         return Call(name, "lookup", inputs[:1], attrs)
     if name in LOOKUPS and len(inputs) >= 2 and shapes[0]:
         return _take(name, inputs, outputs)
-    kind = vocabulary.kind_of(name)
+    kind = operator_kinds.kind_of(name)
     if kind == "create":
         return Call(name, kind, [])
     return Call(name, kind, inputs) if kind == "elementwise" or name == "matmul" else None

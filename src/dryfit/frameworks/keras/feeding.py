@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryfit.evidence.data import Field, Row
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.feeds import Source, error_text, files_by_row, rows_of_batch
-from dryfit.tracing.notes import chain, note_on
+from dryfit.tracing import frames
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.data.feeds import Source, error_text, files_by_row, rows_of_batch
+from dryfit.tracing.failure.error_notes import chain, note_on
+from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from dryfit.evidence.graph import Layer, Stack, Tensor
 from dryfit.frameworks.keras import private, translate
-from dryfit.tracing import arrays, frames, vocabulary
-from dryfit.tracing.notes import chain, note_on
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.failure.error_notes import chain, keep_frames, note_on
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -20,7 +21,7 @@ def install(session: Session, keras: Any) -> None:
     session.patches.wrap(keras.layers.Layer, "__init__", layers.note_construction)
     session.patches.wrap(keras.layers.Layer, "__call__", layers.call)
     session.patches.wrap(keras.losses.Loss, "__call__", layers.loss)
-    session.patches.keep_filtered_frames(private.traceback_utils(keras), private.TRACEBACK_FILTER)
+    session.patches.wrap(private.traceback_utils(keras), private.TRACEBACK_FILTER, keep_frames)
     for optimizer, method in private.optimizer_updates(keras):
         session.patches.wrap(optimizer, method, layers.update_weights)
     container, wrapper = private.metric_updates(keras)
@@ -155,7 +156,7 @@ class Layers:
         self._label_symbolic_inputs(arrays.arrays_in(args))
         return self._as_one_operation(
             lambda: original(operation, *args, **kwargs),
-            lambda: vocabulary.translate(name, [*args, *sizes], options),
+            lambda: operator_kinds.translate(name, [*args, *sizes], options),
         )
 
     def loss(

@@ -12,11 +12,12 @@ from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.run import Phase
 from dryfit.frameworks.keras import private, translate
 from dryfit.frameworks.keras.feeding import Feeding, Feedings
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.feeds import Delivery, loose_delivery
-from dryfit.tracing.gate import Gate
-from dryfit.tracing.notes import chain, note_on
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import Delivery, loose_delivery
+from dryfit.tracing.failure.error_notes import chain, note_on
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
+from dryfit.tracing.policy.step_policy import Gate
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dryfit.evidence.graph import ANY, Kind, Shape
-from dryfit.tracing import arrays
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 
 _SAME_SHAPE = (
     *("Activation", "ReLU", "ELU", "Softmax", "Dropout", "Normalization", "Rescaling", "Masking"),

@@ -15,15 +15,15 @@ from typing import Any
 import tensorflow as tf
 
 from dryfit.evidence import messages
-from dryfit.evidence.blocks import RowBlock
+from dryfit.evidence.columns import RowBlock
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
 from dryfit.frameworks.tensorflow import private, replicas
 from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, stages
 from dryfit.frameworks.tensorflow.signatures import first_misfit
 from dryfit.tracing import frames
-from dryfit.tracing.feeds import Source
-from dryfit.tracing.notes import note_on
+from dryfit.tracing.data.feeds import Source
+from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

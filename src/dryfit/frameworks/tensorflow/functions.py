@@ -14,10 +14,11 @@ from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Stack
 from dryfit.frameworks.tensorflow import private, probing, replicas
 from dryfit.frameworks.tensorflow.signatures import first_misfit
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.feeds import loose_delivery
-from dryfit.tracing.gate import Gate
-from dryfit.tracing.notes import note_on
+from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import loose_delivery
+from dryfit.tracing.failure.error_notes import note_on
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.step_policy import Gate
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step

@@ -11,9 +11,11 @@ import tensorflow as tf
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.tensorflow import private
 from dryfit.frameworks.tensorflow.translate import translate
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.expression import arguments_of
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.failure.error_notes import keep_frames
+from dryfit.tracing.failure.expression import arguments_of
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 _UNTRACED = frozenset({"Const", "Placeholder", "Shape", "Size", "Rank", "NoOp", "_EagerConst"})
@@ -32,7 +34,7 @@ def install(session: Session, _: Any) -> None:
         session.before_rerun.append(lambda _: _trace_without_learning(session, record))
     else:
         private.add_op_callback(record)
-    session.patches.keep_filtered_frames(private.traceback_utils, private.TRACEBACK_FILTER)
+    session.patches.wrap(private.traceback_utils, private.TRACEBACK_FILTER, keep_frames)
     session.patches.wrap(private.autograph, private.CONVERTER, _map_generated_lines)
     session.failures.extractors.append(_failed_call)
     session.recorder.weight_of.append(_variable)

@@ -12,14 +12,14 @@ from typing import Any
 import tensorflow as tf
 
 from dryfit.evidence import messages
-from dryfit.evidence.blocks import Column, RowBlock
+from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.run import Specimen
 from dryfit.frameworks.tensorflow import private
-from dryfit.tracing import arrays
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.feeds import Source, rows_of_batch
-from dryfit.tracing.notes import chain, note_on
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.data.feeds import Source, rows_of_batch
+from dryfit.tracing.failure.error_notes import chain, note_on
+from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 
 # Stages that change only the order or timing of elements.

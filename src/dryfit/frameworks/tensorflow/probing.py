@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from dryfit.frameworks.tensorflow import private
-from dryfit.tracing import arrays
-from dryfit.tracing.feeds import Delivery
+from dryfit.tracing.data.feeds import Delivery
+from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 
 

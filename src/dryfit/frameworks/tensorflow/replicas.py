@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dryfit.tracing import arrays
+from dryfit.tracing.graph import arrays
 
 
 class Spread:

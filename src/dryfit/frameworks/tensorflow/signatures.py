@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from dryfit.evidence.graph import Shape, Tensor
-from dryfit.tracing import arrays
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 
 
 def first_misfit(value: Any, signature: Any) -> Call | None:

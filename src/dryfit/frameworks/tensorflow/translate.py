@@ -9,8 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from dryfit.evidence.graph import ANY
-from dryfit.tracing import arrays, frames, vocabulary
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 
 _WINDOWS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "MaxPool3D")
 # Ops whose last input gives axes or sizes, not data.
@@ -23,15 +24,17 @@ _LOSSES = {"SparseSoftmaxCrossEntropyWithLogits": "ids", "SoftmaxCrossEntropyWit
 def translate(op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"V\d$", "", op)).lower()
     if op in _WITH_NUMBERS:
-        return vocabulary.translate(name, [_array(inputs[0]), _static(inputs[1])], {})
+        return operator_kinds.translate(name, [_array(inputs[0]), _static(inputs[1])], {})
     if op == "ConcatV2":
-        return vocabulary.translate(name, [[*map(_array, inputs[:-1])], _static(inputs[-1])], {})
+        return operator_kinds.translate(
+            name, [[*map(_array, inputs[:-1])], _static(inputs[-1])], {}
+        )
     if op in ("Pack", "Unpack"):
         stacked = {"Pack": "stack", "Unpack": "unbind"}[op]
-        return vocabulary.translate(stacked, [list(inputs), attrs.get("axis") or 0], {})
+        return operator_kinds.translate(stacked, [list(inputs), attrs.get("axis") or 0], {})
     if op == "Squeeze":
         axes = attrs.get("squeeze_dims") or attrs.get("axis") or []
-        return vocabulary.translate(name, [inputs[0], list(axes)], {})
+        return operator_kinds.translate(name, [inputs[0], list(axes)], {})
     if op == "StridedSlice":
         return _strided_slice(inputs, attrs)
     if op in _WINDOWS:
@@ -67,7 +70,7 @@ def _others(op: str, name: str, inputs: Sequence[Any], attrs: Mapping[str, Any])
         return Call(name, "create", [])
     if op in ("Split", "BroadcastTo"):
         return Call(name, "pad", inputs[1:] if op == "Split" else inputs[:1])
-    return vocabulary.translate(name, [_array(value) for value in inputs], {})
+    return operator_kinds.translate(name, [_array(value) for value in inputs], {})
 
 
 def _gather(name: str, table: Any, ids: Any, axis: int, attrs: Mapping[str, Any]) -> Call:
@@ -125,7 +128,7 @@ def _strided_slice(inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
             return 0
         return slice(None if has("begin", n) else begin[n], None if has("end", n) else end[n])
 
-    return vocabulary.index_call("indexing", _array(inputs[0]), tuple(map(item, range(count))))
+    return operator_kinds.index_call("indexing", _array(inputs[0]), tuple(map(item, range(count))))
 
 
 def _static(value: Any) -> Any:

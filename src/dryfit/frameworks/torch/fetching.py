@@ -16,15 +16,15 @@ from typing import Any
 import torch
 from torch.utils.data import Subset, get_worker_info
 
-from dryfit.evidence.blocks import RowBlock
+from dryfit.evidence.columns import RowBlock
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
 from dryfit.evidence.run import Failure, Stage
 from dryfit.frameworks.torch import private
 from dryfit.tracing import frames
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.feeds import error_text, files_by_row
-from dryfit.tracing.notes import chain, note_on
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.data.feeds import error_text, files_by_row
+from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.session import Session
 
 

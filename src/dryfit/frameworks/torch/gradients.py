@@ -13,9 +13,9 @@ from dryfit.evidence.data import Field
 from dryfit.evidence.run import Gap
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.replay import Model, Recording
-from dryfit.tracing import arrays
-from dryfit.tracing.feeds import loose_delivery
-from dryfit.tracing.gate import Gate
+from dryfit.tracing.data.feeds import loose_delivery
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.step_policy import Gate
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

@@ -17,8 +17,8 @@ from dryfit.evidence.graph import Stack
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.fetching import Fetching, Parcel, Tap, underlying
 from dryfit.tracing import frames
-from dryfit.tracing.feeds import Source
-from dryfit.tracing.notes import note_on
+from dryfit.tracing.data.feeds import Source
+from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

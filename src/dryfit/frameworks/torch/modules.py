@@ -13,10 +13,11 @@ from dryfit.frameworks.torch import private, ranks, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.replay import Model
 from dryfit.frameworks.torch.stepping import Stepping
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.describing import Describer
-from dryfit.tracing.notes import note_on
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.failure.error_notes import note_on
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

@@ -12,8 +12,8 @@ from torch.overrides import TorchFunctionMode
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.devices import MOVES, CpuFallback
 from dryfit.frameworks.torch.translate import translate
-from dryfit.tracing import arrays, vocabulary
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 _TRACED_PROPERTIES = ("T", "mT", "data")
@@ -93,7 +93,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         if name != "__setitem__":
             return translate(name, args, kwargs)
         tensor, index, value = args
-        indexing = vocabulary.index_call("indexing", tensor, index)
+        indexing = operator_kinds.index_call("indexing", tensor, index)
         try:
             region = tensor[index]
         except (IndexError, RuntimeError, TypeError):

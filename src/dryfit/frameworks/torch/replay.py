@@ -11,10 +11,10 @@ import torch
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Shape, Tensor
 from dryfit.frameworks.torch import private
-from dryfit.tracing import arrays
-from dryfit.tracing.gate import Gate
-from dryfit.tracing.novelty import predict_shape
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
+from dryfit.tracing.policy.novelty import predict_shape
+from dryfit.tracing.policy.step_policy import Gate
 from dryfit.tracing.session import Session
 
 # The first call may build things lazily, so it takes a second to see what every call changes.

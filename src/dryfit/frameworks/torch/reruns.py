@@ -15,14 +15,15 @@ import torch
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.torch import private, ranks
 from dryfit.frameworks.torch.modules import Modules, is_built_in, is_plain
+from dryfit.frameworks.torch.no_mutation import Untouched
 from dryfit.frameworks.torch.operators import Tracer
 from dryfit.frameworks.torch.translate import translate
-from dryfit.frameworks.torch.untouched import Untouched
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.expression import arguments_of
-from dryfit.tracing.harmless import Halt
-from dryfit.tracing.notes import chain, joined_frames, note_on
-from dryfit.tracing.recorder import Call
+from dryfit.tracing import frames
+from dryfit.tracing.failure.error_notes import chain, joined_frames, note_on
+from dryfit.tracing.failure.expression import arguments_of
+from dryfit.tracing.failure.rerun_sandbox import Halt
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 

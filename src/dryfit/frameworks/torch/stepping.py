@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from dryfit.evidence.run import Phase
-from dryfit.tracing import arrays, frames
-from dryfit.tracing.feeds import Delivery, loose_delivery
+from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import Delivery, loose_delivery
+from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.steps import Step
 

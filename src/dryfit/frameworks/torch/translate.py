@@ -10,8 +10,8 @@ import torch
 
 from dryfit.evidence.graph import ANY, Shape, Tensor
 from dryfit.frameworks.torch.private import NormBase
-from dryfit.tracing import arrays, vocabulary
-from dryfit.tracing.recorder import Call
+from dryfit.tracing.graph import arrays, operator_kinds
+from dryfit.tracing.graph.recorder import Call
 
 _CONVOLUTION = re.compile(r"conv(_transpose)?(\d)d")
 _POOL = re.compile(r"_?(adaptive_)?(?:max|avg|lp)_pool(\d)d(?:_with_indices)?")
@@ -38,7 +38,7 @@ def translate(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call
         return _convolution(name, _Arguments(args, kwargs), int(match[2]), bool(match[1]))
     if "pool" in name and (match := _POOL.fullmatch(name)):
         return _pool(name.strip("_"), _Arguments(args, kwargs), int(match[2]), bool(match[1]))
-    return vocabulary.translate(name, args, kwargs)
+    return operator_kinds.translate(name, args, kwargs)
 
 
 def _ending_in(shape: Shape, tail: Sequence[int]) -> Shape:
@@ -169,7 +169,7 @@ _RULES: dict[str, Callable[[str, _Arguments], Call]] = {
     "embedding": _embedding,
     "one_hot": _one_hot,
     "copy_": lambda name, given: Call(name, "assign", given.args[:2]),
-    "__getitem__": lambda _, given: vocabulary.index_call("indexing", *given.args),
+    "__getitem__": lambda _, given: operator_kinds.index_call("indexing", *given.args),
     **dict.fromkeys(("interpolate", "pixel_shuffle"), _interpolate),
     **dict.fromkeys(("batch_norm", "group_norm", "instance_norm"), _channel_norm),
     **dict.fromkeys(("layer_norm", "rms_norm"), _layer_norm),

@@ -16,15 +16,15 @@ from typing import Any
 from IPython.utils.capture import capture_output
 
 from dryfit.evidence import cells
-from dryfit.launch import notes
+from dryfit.guard import notes
+from dryfit.guard.config import RunConfig
 from dryfit.launch.notebook import python, shell
 from dryfit.launch.notebook.reading import Cell, code_cells
-from dryfit.launch.settings import Settings
 
 _INLINE = "module://matplotlib_inline.backend_inline"
 
 
-def run_notebook(run: Settings) -> BaseException | None:
+def run_notebook(run: RunConfig) -> BaseException | None:
     """Returns what ended it early. As in a kernel, an event loop is running all the while."""
     notebook = _Notebook(run)
     os.chdir(os.path.dirname(notebook.path))
@@ -36,7 +36,7 @@ def run_notebook(run: Settings) -> BaseException | None:
 
 
 class _Notebook:
-    def __init__(self, run: Settings) -> None:
+    def __init__(self, run: RunConfig) -> None:
         self.path = os.path.abspath(run.target)
         self._name, self._shared = os.path.normpath(run.target), run.shared
         self._cells = code_cells(self.path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dryfit.evidence.partial import Complaint
+from dryfit.evidence.log import Complaint
 from dryfit.logs.forms import jax, keras, libraries, numpy, tensorflow, torch, torch_nn
 
 FORMS = (

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from dryfit.evidence.survey import Limit
-from dryfit.scanning.formats import text
+from dryfit.formats.byte_sources import HEAD_BYTES, Blob, RemoteFile, is_url
+from dryfit.formats.readers import text
 from dryfit.scanning.layouts.grouping import FileGroup
-from dryfit.scanning.source import HEAD_BYTES, Blob, RemoteFile, is_url
 
 _LARGEST = 1024 * HEAD_BYTES
 _LISTS_OF_NAMES = ("classes.txt", "classes.names", "obj.names")

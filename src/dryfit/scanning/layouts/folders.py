@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dryfit.scanning.formats import stem_of, suffix_of
+from dryfit.formats.readers import stem_of, suffix_of
+from dryfit.formats.roles import ROLES, SPLITS, VIEWS, split_in, words_in
 from dryfit.scanning.listing import Listing
-from dryfit.scanning.vocabulary import ROLES, SPLITS, VIEWS, split_in, words_in
 
 ANY = "*"
 _MANY_SIBLINGS, _MOST_BESIDE = 12, 64

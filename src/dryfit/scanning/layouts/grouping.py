@@ -10,11 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dryfit.evidence.survey import Group, Role
-from dryfit.scanning.formats import FORMATS, Format, stem_of, suffix_of
-from dryfit.scanning.layouts.folders import ANY, Pattern, patterns_of
-from dryfit.scanning.layouts.names import shared_ends
-from dryfit.scanning.listing import Listing
-from dryfit.scanning.vocabulary import (
+from dryfit.formats.readers import FORMATS, Format, stem_of, suffix_of
+from dryfit.formats.roles import (
     ASIDE,
     MASKS,
     NOT_CLASSES,
@@ -24,6 +21,9 @@ from dryfit.scanning.vocabulary import (
     split_in,
     words_in,
 )
+from dryfit.scanning.layouts.folders import ANY, Pattern, patterns_of
+from dryfit.scanning.layouts.names import shared_ends
+from dryfit.scanning.listing import Listing
 
 _DIGITS = re.compile(r"[0-9]+")
 _LONG_NUMBERS = re.compile(r"[0-9][0-9]+")  # one digit may be part of a suffix

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dryfit.evidence.survey import PathColumn
-from dryfit.scanning.formats import stem_of
-from dryfit.scanning.formats.rows import is_path
+from dryfit.formats.byte_sources import is_url
+from dryfit.formats.readers import stem_of
+from dryfit.formats.readers.rows import is_path
+from dryfit.formats.roles import role_of, split_in
 from dryfit.scanning.layouts.grouping import FileGroup
 from dryfit.scanning.layouts.names import folded, nearness, shared_start
 from dryfit.scanning.listing import shown
-from dryfit.scanning.source import is_url
-from dryfit.scanning.vocabulary import role_of, split_in
 
 _SAMPLED, _MOST_NAMESAKES = 100, 1000
 _LISTS = ("table", "json_lines")

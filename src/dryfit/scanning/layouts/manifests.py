@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dryfit.evidence.survey import Array, Container, Item, Mention, Pairing, Reading, Side
-from dryfit.scanning.formats import stem_of
+from dryfit.formats.readers import stem_of
+from dryfit.formats.roles import DISCARDED, role_of, words_in
 from dryfit.scanning.layouts import locating
 from dryfit.scanning.layouts.grouping import FileGroup
 from dryfit.scanning.layouts.locating import Located, Wanted
-from dryfit.scanning.vocabulary import DISCARDED, role_of, words_in
 
 # With fewer of its files found, a manifest is taken to be about data that lies elsewhere.
 _LEAST_FOUND, _LEAST_FOUND_BY_ID = 0.2, 0.8

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dryfit.evidence.survey import Pairing, Reading, Side
-from dryfit.scanning.formats import stem_of
+from dryfit.formats.readers import stem_of
+from dryfit.formats.roles import NOT_CLASSES, ROLES, SPLITS
 from dryfit.scanning.layouts.grouping import FileGroup
 from dryfit.scanning.layouts.names import folded, nearness, shared_ends
-from dryfit.scanning.vocabulary import NOT_CLASSES, ROLES, SPLITS
 
 Family = Sequence[FileGroup]
 Renaming = Callable[[list[str]], list[str]]

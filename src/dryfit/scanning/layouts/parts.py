@@ -6,12 +6,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from dryfit.evidence.survey import Array, Item, Role
-from dryfit.scanning.dispatch import Dispatcher, Job
-from dryfit.scanning.formats import FORMATS, stem_of, suffix_of
-from dryfit.scanning.layouts import partners
-from dryfit.scanning.layouts.grouping import FileGroup
-from dryfit.scanning.layouts.partners import Match
-from dryfit.scanning.vocabulary import (
+from dryfit.formats.readers import FORMATS, stem_of, suffix_of
+from dryfit.formats.roles import (
     ASIDE,
     INPUTS,
     MASKS,
@@ -21,6 +17,10 @@ from dryfit.scanning.vocabulary import (
     TOKENS,
     words_in,
 )
+from dryfit.scanning.dispatch import Dispatcher, Job
+from dryfit.scanning.layouts import partners
+from dryfit.scanning.layouts.grouping import FileGroup
+from dryfit.scanning.layouts.partners import Match
 
 _LOOKED_AT = 9
 _MOST_LISTS = 32

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from dryfit.evidence.survey import Container, Mention, Pairing, Survey, name_of
-from dryfit.scanning.formats import stem_of
+from dryfit.formats.readers import stem_of
+from dryfit.formats.roles import words_in
 from dryfit.scanning.layouts import partners
 from dryfit.scanning.layouts.folders import ANY
 from dryfit.scanning.layouts.grouping import FileGroup
 from dryfit.scanning.layouts.manifests import Manifests
 from dryfit.scanning.layouts.partners import Match
-from dryfit.scanning.vocabulary import words_in
 
 _IN_CLASS_FOLDERS = ("image", "audio", "npy", "npz")
 _CLASS_WORDS = frozenset("class cls category label digit c n".split())

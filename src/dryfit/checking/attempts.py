@@ -1,0 +1,109 @@
+"""Run attempts until one leaves no doubt.
+
+The rules and Rich are slow to import, so that is left until the script has been started.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import json
+import os
+import time
+import traceback
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dryfit.checking.interruption import Interruption
+from dryfit.evidence.run import EVERY_STEP, Plan
+from dryfit.findings import Coverage, Report
+from dryfit.launch.launcher import Launcher
+from dryfit.report.live import Live
+from dryfit.report.outcome import Outcome
+
+if TYPE_CHECKING:
+    from dryfit.checking.run_record import Dossier
+
+_WHILE_THE_SCRIPT_STARTS = ("dryfit.checking.verdict", "dryfit.report.terminal")
+_MOST_ATTEMPTS = 4
+# An attempt that computes every step gets this long beyond what the first one took.
+_SECONDS_TO_SETTLE = 60.0
+
+
+def rehearse(
+    launcher: Launcher,
+    live: Live,
+    interruption: Interruption,
+    *,
+    full: bool,
+    ignore: Sequence[str],
+    pictures: bool,
+) -> Outcome:
+    # Computing every step is a real run, which may take as long as it takes.
+    plan = Plan(full=True, shorten=False, grace_seconds=float("inf")) if full else _usual_plan()
+    doubted, shortened, allowance, started = None, False, None, time.monotonic()
+    for remaining in reversed(range(_MOST_ATTEMPTS)):
+        dossier = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
+        from dryfit.checking import retry
+        from dryfit.checking.judgement import Judgement
+        from dryfit.checking.verdict import Ended, conclude
+
+        may_go_on = remaining and not interruption.reason
+        if may_go_on and dossier.is_deadlocked and not plan.computes_all:
+            # Their weights differ, so ranks can take different branches, as real ones would not.
+            plan = dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
+            live.say("the ranks were waiting for each other; running them again in step")
+            continue
+        try:
+            judgement = Judgement(dossier, plan)
+            progress, doubt = dossier.trainer.progress, judgement.doubt
+            following = retry.next_plan(plan, *doubt, progress) if doubt else None
+            if doubt is None or following is None or not may_go_on:
+                ended = Ended(interruption.reason, interruption.signalled, doubted, shortened)
+                return conclude(dossier, judgement, ended, launcher.guard, ignore)
+        except Exception as error:
+            return _own_bug(dossier, launcher.guard, error)
+        doubted, shortened, plan = doubt[0], bool(progress.shortened_passes), following
+        allowance = allowance or time.monotonic() - started + _SECONDS_TO_SETTLE
+        live.say("running the script again, with more of its steps computed")
+    raise AssertionError("the last attempt always concludes")
+
+
+def _attempt(
+    launcher: Launcher,
+    plan: Plan,
+    live: Live,
+    interruption: Interruption,
+    seconds: float | None,
+    *,
+    pictures: bool,
+) -> Dossier:
+    with launcher.start(json.dumps(dataclasses.asdict(plan))) as child:
+        for module in _WHILE_THE_SCRIPT_STARTS:
+            importlib.import_module(module)
+        from dryfit.checking.monitor import follow
+
+        dossier = follow(child, live, interruption, seconds)
+        if pictures:  # now, before the guard drops the files that the script made
+            from dryfit.checking.pictures import take_pictures
+
+            dossier.pictures = take_pictures(dossier, plan, child.run)
+    dossier.guard_notes = child.notes()
+    return dossier
+
+
+def _usual_plan() -> Plan:
+    grace = os.environ.get("DRYFIT_GRACE_SECONDS")  # private: the tests cannot wait half a minute
+    return Plan(grace_seconds=float(grace)) if grace else Plan()
+
+
+def _own_bug(dossier: Dossier, guard: str, error: Exception) -> Outcome:
+    """Whatever went wrong in dryfit, the user still sees what went wrong in the script."""
+    if os.environ.get("DRYFIT_DEBUG"):
+        traceback.print_exception(error)
+    progress, failure = dossier.trainer.progress, dossier.failure
+    reason = f"the diagnosis: dryfit itself failed with {error!r}"
+    covered = Coverage(progress.steps, progress.computed, progress.samples, guard, (reason,))
+    return Outcome(
+        Report("inconclusive", coverage=covered), traceback=failure.traceback if failure else ""
+    )

@@ -1,0 +1,56 @@
+"""Decide whether a failure is the script's own or may be replay's, and how to find out."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from dryfit.diagnosis.diagnose import Verdict
+from dryfit.evidence.run import EVERY_STEP, Failure, Plan, Progress
+from dryfit.lineage.axes import ancestors
+
+_SECONDS_OF_REAL_STEPS = 15.0
+_FEWEST_REAL_STEPS = 3
+# These can come of values as easily as of shapes: an empty list of detections, say.
+_MAY_COME_OF_VALUES = ("shape-mismatch", "empty-sample", "batch-of-one")
+
+
+def is_trusted(failure: Failure, verdict: Verdict | None, plan: Plan | None = None) -> bool:
+    if failure.faithful or (failure.op is not None and failure.op.kind == "checkpoint"):
+        return True
+    if failure.stage in ("sample", "batching") and not failure.moment.epoch:
+        return True  # the data was laid out before the model had a say
+    if verdict is None or _depends_on_values(failure, verdict):
+        return False
+    number = failure.moment.number
+    computed = plan is not None and any(low < number <= high for low, high in plan.compute)
+    return failure.settled or (computed and plan is not None and not plan.shorten)
+
+
+def _depends_on_values(failure: Failure, verdict: Verdict) -> bool:
+    tensors = list(ancestors(*failure.op.inputs)) if failure.op else []
+    masks = (t.op.inputs[-1] for t in tensors if t.op and t.op.kind == "select" and t.op.inputs)
+    if any(mask.learned for mask in masks):
+        return True
+    if verdict.cause.name == "shape-mismatch" and not failure.settled:
+        return True
+    feed = failure.batch.feed if failure.batch else None
+    from_a_loader = feed is not None and feed.kind != "arrays"
+    traced_to_data = failure.stage == "outside" and any(tensor.fed for tensor in tensors)
+    from_the_data = verdict.diagnosis.samples or from_a_loader or traced_to_data
+    return verdict.cause.name in _MAY_COME_OF_VALUES and not from_the_data
+
+
+def next_plan(
+    plan: Plan, failure: Failure, verdict: Verdict | None, progress: Progress
+) -> Plan | None:
+    """A plan that removes the likeliest cause of doubt; None when none is left to remove."""
+    if progress.shortened_passes:
+        return dataclasses.replace(plan, shorten=False)
+    if plan.compute == EVERY_STEP:
+        return None
+    if verdict is None or plan.compute or _depends_on_values(failure, verdict):
+        return dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
+    each = progress.compute_seconds / max(progress.computed, 1)
+    steps = max(_FEWEST_REAL_STEPS, int(_SECONDS_OF_REAL_STEPS / max(each, 1e-4)))
+    number = failure.moment.number
+    return dataclasses.replace(plan, shorten=False, compute=((number - steps, number + steps),))

@@ -1,0 +1,169 @@
+"""One failure with all that is known around it, ready for the rules to question."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.population import Population, relevant
+from dryfit.evidence import cells, messages
+from dryfit.evidence.data import Batch
+from dryfit.evidence.graph import Op, Place, Tensor
+from dryfit.evidence.run import Failure, Trace
+from dryfit.findings import Location
+from dryfit.lineage.axes import Axis, Trail, follow, is_batch
+from dryfit.lineage.clash import Clash, find_clash
+from dryfit.source import flow
+from dryfit.source.operands import operands_of
+from dryfit.source.project import Project
+
+
+@dataclass
+class Case:
+    failure: Failure
+    project: Project = field(default_factory=lambda: Project({}))
+    datasets: Callable[[], Mapping[int, Population]] = dict
+    folder: str = ""  # paths under it are shown relative to it
+    # Where nothing raised: the step's trace, and the output of the operation in question.
+    trace: Trace | None = None
+    output: Tensor | None = None
+    troubles: list[str] = field(default_factory=list)  # rules that failed, for `not_covered`
+
+    @property
+    def op(self) -> Op | None:
+        return self.failure.op
+
+    @property
+    def batch(self) -> Batch:
+        return self.failure.batch or Batch(())
+
+    @cached_property
+    def population(self) -> Population:
+        return relevant(self.datasets(), self.failure.batch)
+
+    @cached_property
+    def clash(self) -> Clash | None:
+        return find_clash(self.op) if self.op and self.may_be_about_shapes else None
+
+    @property
+    def may_be_about_shapes(self) -> bool:
+        return not messages.rules_out_shapes(self.failure.error, self.failure.message)
+
+    @cached_property
+    def is_about_shapes(self) -> bool:
+        """The error must say so. That dryfit's model of an operator sees a clash is not enough."""
+        failure, op = self.failure, self.op
+        if not self.may_be_about_shapes:
+            return False
+        of_a_shape = op is not None and (
+            op.attrs.get("asserts") or op.name == "unpacking the shape"
+        )
+        if of_a_shape or (op is not None and op.kind == "signature"):
+            return True
+        numeric = bool(messages.numbers_in(failure.message))
+        if self.clash is not None:
+            return numeric or messages.mentions_shapes(failure.message)
+        has_arrays = (
+            op is not None or failure.stage == "sample" or bool(messages.shapes_in(failure.message))
+        )
+        return has_arrays and messages.mentions_shapes(failure.message)
+
+    @cached_property
+    def pairs(self) -> list[tuple[Trail, Trail]]:
+        """The trails of each two axes that disagree."""
+        clash = self.clash
+        if clash is None or clash.right is None or clash.kind != "axes":
+            return []
+        left, right = clash.left, clash.right
+        return [(follow(Axis(left, i)), follow(Axis(right, j))) for i, j in clash.pairs]
+
+    def sides(self) -> Iterator[tuple[Trail, Trail]]:
+        """Each pair of trails both ways round, for rules that look for one kind of side."""
+        for left, right in self.pairs:
+            yield left, right
+            yield right, left
+
+    @cached_property
+    def scored(self) -> tuple[Tensor, Tensor] | None:
+        """The prediction and the target, where the clash is between those two."""
+        clash, op = self.clash, self.op
+        if clash is None or op is None or clash.right is None or clash.is_declared:
+            return None
+        if op.kind == "loss":
+            return (clash.left, clash.right) if clash.right is op.inputs[1] else None
+        pair = sorted((clash.left, clash.right), key=lambda tensor: not tensor.learned)
+        is_target = not pair[1].learned and (pair[1].fed or pair[1].op is None or not op.layer)
+        compares = op.kind in ("elementwise", "other") and pair[0].learned and is_target
+        return (pair[0], pair[1]) if compares else None
+
+    def counts_samples(self, trail: Trail) -> bool:
+        """Whether an axis is the batch's, even in a tensor that no feed was seen to deliver."""
+        origin = trail.origin
+        given = trail.ending in ("given", "unknown") and origin.index == 0
+        return is_batch(trail) or (given and trail.axis.size == origin.size == self.batch.size)
+
+    @cached_property
+    def _texts(self) -> tuple[str, ...]:
+        op = self.op
+        if self.failure.error or op is None or not op.at or op.library or len(op.inputs) != 2:
+            return self.failure.texts
+        return operands_of(self.project, op.at[0], op.name)
+
+    def text(self, tensor: Tensor) -> str | None:
+        """The source of an operand of the failing line."""
+        inputs = self.op.inputs if self.op else ()
+        found = (t for t, given in zip(self._texts, inputs, strict=False) if given is tensor)
+        return next(found, None) or None
+
+    def name(self, tensor: Tensor) -> str:
+        if text := self.text(tensor):
+            return f"`{text}`"
+        if self.scored is not None and tensor in self.scored:
+            return "the output" if tensor is self.scored[0] else "the target"
+        if tensor.source or tensor.role == "data":
+            return words.data_key(tensor.source or tensor.name)
+        if tensor.role == "parameter":
+            return "the weight"
+        several = self.op is not None and len(self.op.inputs) > 1
+        first = self.op is not None and self.op.inputs[:1] == (tensor,)
+        return ("the first operand" if first else "the other operand") if several else "the input"
+
+    def shown(self, tensor: Tensor) -> str:
+        return f"{self.name(tensor)} is {words.shape(tensor.shape)}"
+
+    def path(self, file: str) -> str:
+        inside = self.folder and file.startswith(self.folder.rstrip(os.sep) + os.sep)
+        return os.path.relpath(file, self.folder) if inside else file
+
+    def location(self, place: Place) -> Location:
+        cell, line = cells.spot_of(self.project.files.get(place.file, ""), place.line)
+        return Location(self.path(place.file), line, cell)
+
+    def where(self, place: Place) -> str:
+        return str(self.location(place))
+
+    @property
+    def raised_at(self) -> Place | None:
+        return next(iter(self.failure.at or (self.op.at if self.op else ())), None)
+
+    def flow_of(self, tensor: Tensor | None = None) -> Iterator[flow.Reached]:
+        """What the source says an operand, or else the failing line, is computed from."""
+        stack, text = self.failure.at, tensor and self.text(tensor)
+        tops = self.project.expressions_at(stack[0]) if stack else []
+        nodes = (node for top in tops for node in ast.walk(top) if isinstance(node, ast.expr))
+        named = [node for node in nodes if text and ast.unparse(node) == text][:1]
+        return flow.flow(self.project, named or tops, stack[1:])
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The text of each file or cell, by `Location.unit`."""
+        found: dict[str, str] = {}
+        for file, text in self.project.files.items():
+            parts: Mapping[Any, str] = cells.split(text) or {None: text}
+            found |= {Location(self.path(file), 1, cell).unit: code for cell, code in parts.items()}
+        return found

@@ -1,0 +1,167 @@
+"""Say what a log's error and its numbers show, and nothing that has to be guessed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.clues import Clues, Difference
+from dryfit.evidence.graph import ANY, Shape
+from dryfit.evidence.log import Complaint, Crash
+
+_LONGEST_NODE = 50
+_OPERATIONS = {
+    "elementwise": "an elementwise operation",
+    "assign": "an assignment",
+    "select": "indexing",
+    "index": "indexing",
+    "lookup": "a lookup",
+    "loss": "the loss",
+    "batch": "batching",
+    "contract": "a matrix product",
+    "layer": "a layer",
+    "window": "a convolution or pooling",
+    "reshape": "a reshape",
+}
+# `{0}` and `{1}` are the two sides, as `Complaint` describes them.
+_SENTENCES = {
+    "loss": "{name} cannot compare an output of {0} with a target of {1}",
+    "batch": "{name} cannot put {0} and {1} together",
+    "assign": "{name} cannot put {1} into {0}",
+    "layer": "{name} expects {1}, but gets {0}",
+    "signature": "{name} expects {1}, but gets {0}",
+    "checkpoint": "a weight was saved as {0}, but the model has {1}",
+    "pairing": "{0} rows are paired with {1}",
+}
+
+
+def operation(crash: Crash) -> str:
+    name, kind = crash.complaint.operation, crash.complaint.kind
+    if crash.layer and kind == "layer" and name in ("", "the parameter"):
+        return f"{name or 'the layer'} `{crash.layer}`"
+    if crash.node and not name and "Iterator" not in crash.node and kind != "batch":
+        # The last parts of a graph node's path say the most.
+        parts = list(dict.fromkeys(crash.node.split("/")))
+        if parts[0].startswith("gradient") and len(parts) > 2:
+            return f"the gradient of `{'/'.join(parts[1:-1][-2:]).removesuffix('_grad')}`"
+        name = "/".join(parts[-3:] if len(crash.node) < _LONGEST_NODE else parts[-1:])
+    if not name:
+        return _OPERATIONS.get(kind, "an operation")
+    return name if " " in name else f"`{name}`"
+
+
+def headline(crash: Crash) -> str | None:
+    """None where the message gives too little to be said in other words."""
+    complaint, name = crash.complaint, operation(crash)
+    if complaint.problem == "range" and complaint.sizes and complaint.sizes[1] != 0:
+        found, limit = complaint.sizes
+        takes = f"but takes only 0 to {limit - 1}" if limit > 0 else "which is out of its range"
+        return f"{name} gets id {found}, {takes}"
+    if complaint.problem == "count" and (counts := Clues(crash).counts):
+        given = words.shape(complaint.left) if complaint.left else f"{counts[0]} values"
+        asked = _as_written(complaint.right) if complaint.right else f"a shape of {counts[1]}"
+        return f"{name} cannot turn {given} into {asked}"
+    if complaint.problem == "window" and complaint.left:
+        return f"an input of {words.shape(complaint.left)} is too small for {name}"
+    sides = _sides(complaint) if complaint.problem in ("sizes", "rank") else None
+    if sides is None or sides[0] == sides[1] or complaint.kind in ("index", "other"):
+        return None
+    sentence, where = _SENTENCES.get(complaint.kind, "{name} cannot combine {0} with {1}"), ""
+    if complaint.sizes and complaint.right is None and complaint.kind != "pairing":
+        sides = f"size {sides[0]}", f"size {sides[1]}"
+        where = "" if complaint.axis is None else f" on axis {complaint.axis}"
+    return sentence.format(*sides, name=name) + where
+
+
+def _sides(complaint: Complaint) -> tuple[str, str] | None:
+    left, right = complaint.left, complaint.right
+    if left is not None and right is not None:
+        return words.shape(left), words.shape(right)
+    if complaint.sizes:
+        return str(complaint.sizes[0]), str(complaint.sizes[1])
+    if complaint.ranks and complaint.kind in ("layer", "join") and min(complaint.ranks) > 0:
+        given, expected = map(words.axes, complaint.ranks)
+        return (f"{given}, {words.shape(left)}" if left else given), expected
+    return None
+
+
+def _as_written(target: Shape) -> str:
+    return words.shape(target).replace("?", "-1")
+
+
+def arithmetic(clues: Clues) -> Iterator[str]:
+    """How the numbers are related."""
+    aside = "" if clues.classes is None else "with the output's class axis set aside, "
+    return (aside + relation for relation in _relations(clues))
+
+
+def _relations(clues: Clues) -> Iterator[str]:
+    if clues.counts:
+        yield from _of_counts(clues, *clues.counts)
+    elif both := clues.short_and_long:
+        yield _of_ranks(*both)
+    elif clues.shapes and clues.differences and sorted(clues.shapes[0]) == sorted(clues.shapes[1]):
+        yield "the two have the same sizes in another order"
+    elif len(clues.differences) > 1:
+        yield from _of_several(clues)
+    elif clues.only:
+        yield from _of_one(clues, clues.only)
+
+
+def _of_counts(clues: Clues, have: int, want: int) -> Iterator[str]:
+    target = clues.right or ()
+    small, large = sorted((have, want))
+    if ANY in target:
+        yield f"{have} = {have // want} x {want} + {have % want}"
+    elif len(target) > 1 and target[0] > 0 and have > 0 and have % (want // target[0]) == 0:
+        yield f"{have} = {words.grid((have // (want // target[0]), *target[1:]))}"
+    elif small > 0 and large % small == 0:
+        yield f"{large} = {large // small} x {small}"
+    elif small > 0 and large // (shared := math.gcd(have, want)) <= shared:
+        yield f"{have} = {have // shared} x {shared} and {want} = {want // shared} x {shared}"
+
+
+def _of_ranks(short: Shape, long: Shape) -> str:
+    for n in range(2, len(long) + 1):
+        if short and min(long[:n]) > 1 and math.prod(long[:n]) == short[0]:
+            return f"{short[0]} = {words.grid(long[:n])}"
+    for axis in range(len(long))[::-1]:
+        if (*long[:axis], *long[axis + 1 :]) == short:
+            return f"{words.shape(short)} is {words.shape(long)} without its axis {axis}"
+    return f"one side has {words.axes(len(short))} and the other {len(long)}"
+
+
+def _of_several(clues: Clues) -> Iterator[str]:
+    found = clues.differences
+    axes = f"axes {words.listed([difference.axis for difference in found])}"
+    subject = "both grid axes" if clues.grid and len(found) == 2 else axes
+    factors, gaps = {d.factor for d in found}, {d.left - d.right for d in found}
+    if len(factors) == 1 and None not in factors:
+        products = dict.fromkeys(f"{d.large} = {d.factor} x {d.small}" for d in found)
+        yield f"{subject} differ by a factor of {factors.pop()}: {', '.join(products)}"
+    elif len(gaps) == 1:
+        yield f"{subject} are {abs(gaps.pop())} apart"
+    else:
+        yield f"{axes} differ"
+
+
+def _of_one(clues: Clues, only: Difference) -> Iterator[str]:
+    left = clues.left or ()
+    parts = [f"only axis {only.axis} differs"] if clues.shapes and clues.kind != "contract" else []
+    if only.right in left and clues.kind == "layer":
+        parts = [f"the input does have {only.right}, on axis {left.index(only.right)}"]
+    elif only.factor and only.small > 1:
+        parts.append(f"{only.large} = {only.factor} x {only.small}")
+    elif only.large - only.small <= 2 and only.small > 4:
+        parts.append(f"{only.left} and {only.right} are {only.large - only.small} apart")
+    if parts and (len(parts) > 1 or len(left) > 1 or not clues.shapes):
+        yield ": ".join(parts)
+
+
+def repeats(crash: Crash) -> str | None:
+    others = [" with ".join(sides) for sides in map(_sides, crash.variants) if sides]
+    if crash.count == 1:
+        return None
+    also = f", also for {'; '.join(others)}" if others else ""
+    return f"the log tells this error {crash.count:,} times{also}"

@@ -1,0 +1,98 @@
+"""Put a log's error to the rules, and turn their guesses into a finding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.logs import facts
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Guess
+from dryfit.evidence.graph import ANY
+from dryfit.evidence.log import Crash, KnownBug
+from dryfit.findings import Finding, Location, Operand, When
+
+_MOST_CAUSES = 3
+_WEIGHT_OF_A_KNOWN_BUG = 96
+_ALL_BUT_STATED, _LIKELY = 90, 60
+_LONGEST_QUOTE = 240
+
+
+def ranked(clues: Clues, troubles: list[str]) -> list[tuple[str, Guess]]:
+    """The likeliest causes first. Of two that weigh the same, the one nearer the root wins."""
+    best: dict[str, Guess] = {}
+    for name, cause in CAUSES.items():
+        try:
+            guesses = list(cause.guess(clues)) if cause.guess else []
+        except Exception as error:  # one rule's bug must not silence the others
+            troubles.append(f"dryfit failed at its rule for {name} ({error!r})")
+            continue
+        if guesses:
+            best[name] = max(guesses)
+    for bug in clues.crash.bugs[:1]:
+        if bug.cause:
+            reason = best[bug.cause].reason if bug.cause in best else "see the known bug below"
+            best[bug.cause] = Guess(_WEIGHT_OF_A_KNOWN_BUG, reason, bug.remedy)
+    found = sorted(best.items(), key=lambda item: -item[1].weight)
+    is_settled = found[0][1].weight >= _ALL_BUT_STATED
+    if found[-1][0] == "shape-mismatch" and len(found) > (1 if is_settled else 2):
+        found.pop()  # it stands for any other cause, where few have been named
+    return found[:_MOST_CAUSES]
+
+
+def finding_of(crash: Crash, command: str, troubles: list[str]) -> Finding:
+    """The message holds facts only. Guesses are in the notes, and say that they are guesses."""
+    clues = Clues(crash)
+    (cause, first), *others = ranked(clues, troubles)
+    headline, site = facts.headline(crash), crash.site
+    quote = _shortened(f"{crash.error}: {' '.join(crash.message.split())}".removeprefix("Error: "))
+    place = Location(site.file, site.line) if site and site.file else None
+    notes = [
+        f"the error was {quote}" if headline else None,
+        facts.repeats(crash),
+        *_about_the_frame(crash),
+        *facts.arithmetic(clues),
+        f"{'most likely' if first.weight >= _LIKELY else 'perhaps'} {cause}: {first.reason}",
+        *(f"or else {name}: {guess.reason}" for name, guess in others),
+        *map(_bug_note, crash.bugs),
+    ]
+    return Finding(
+        cause=cause,
+        alternatives=tuple(name for name, _ in others),
+        severity="error",
+        message=headline or quote.rstrip(": "),
+        notes=tuple(filter(None, notes)),
+        help=f"if it is {cause}, {first.help.rstrip('.')}. To settle it, run `{command}`",
+        raised_at=place,
+        change_at=(),  # a log shows where it raised, which is often not where to change it
+        when=When(crash.phase, crash.epoch, crash.step, crash.rank),
+        operands=tuple(
+            Operand(None, tuple(None if size == ANY else size for size in shape), None)
+            for shape in (crash.complaint.left, crash.complaint.right)
+            if shape is not None
+        ),
+        samples=(),
+        samples_complete=False,
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def _bug_note(bug: KnownBug) -> str:
+    if bug.first and bug.last:
+        releases = f" {bug.first} to {bug.last}"
+    else:
+        releases = f" from {bug.first}" if bug.first else f" up to {bug.last}" if bug.last else ""
+    return (
+        f"this has the signs of a known fault of {bug.package}{releases}: {bug.what} ({bug.source})"
+    )
+
+
+def _about_the_frame(crash: Crash) -> Iterator[str]:
+    site = crash.site
+    if site is not None and site.owner != "user":
+        yield "no frame is in your own code; this one is the last outside the framework"
+    elif site is not None and not site.file:
+        yield f"it was raised at line {site.line}, in `{site.function}`, whose file's name is lost"

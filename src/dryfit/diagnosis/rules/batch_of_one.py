@@ -1,0 +1,164 @@
+"""A batch of one breaks the code: `squeeze()`, batch norm.
+
+`squeeze()` with no axis drops the batch axis too when it is 1, and batch norm has no variance to
+train on. It takes a data set whose size leaves exactly one over, so it shows up late.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from dryfit.diagnosis import offenders, places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.evidence.graph import Place
+from dryfit.lineage.axes import ancestors
+from dryfit.source import flow
+from dryfit.source.bindings import called
+
+EXAMPLE = """
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    data = TensorDataset(torch.rand(33, 8), torch.rand(33))
+    model = torch.nn.Linear(8, 1)
+    for x, y in DataLoader(data, batch_size=8):
+        scores = model(x).squeeze()
+        torch.nn.functional.binary_cross_entropy_with_logits(scores, y).backward()
+"""
+FIX = ("squeeze()", "squeeze(1)")
+
+_NAME_THE_AXIS = (
+    "name the axis to drop, as in `squeeze(-1)`, so that a batch of one keeps its batch axis"
+)
+
+
+def explain(case: Case) -> Diagnosis | None:
+    if case.op is None or not case.is_about_shapes:
+        return None
+    return _batch_norm(case) or _traced_squeeze(case) or _written_squeeze(case)
+
+
+def _batch_norm(case: Case) -> Diagnosis | None:
+    op = case.op
+    if op is None or case.clash is not None or not op.attrs.get("batch_statistics"):
+        return None
+    if op.inputs[0].shape[:1] != (1,):
+        return None
+    return Diagnosis(
+        f"batch norm cannot train on a batch of 1: its input is {words.shape(op.inputs[0].shape)}",
+        "pass `drop_last=True` to the training loader, call `model.eval()` when not training, "
+        "or use a norm that ignores the batch, such as GroupNorm",
+        [places.batching_place(case), *places.entry_stack(case)[:1], places.place_of(op)],
+        [_leftover(case)],
+    )
+
+
+def _traced_squeeze(case: Case) -> Diagnosis | None:
+    inputs = case.op.inputs if case.op else ()
+    clash = case.clash
+    lost_rank = (
+        clash is None or clash.right is None or len(clash.left.shape) != len(clash.right.shape)
+    )
+    if not lost_rank and (case.batch.usual_size or 1) == 1:
+        return None
+    for tensor in ancestors(*inputs):
+        op = tensor.op
+        if op and op.attrs.get("squeezes_all") and _loses_batch(case, op.inputs[0].shape):
+            before, after = words.shape(op.inputs[0].shape), words.shape(tensor.shape)
+            return Diagnosis(
+                f"`squeeze()` drops the batch axis of a batch of 1: {before} becomes {after}",
+                _NAME_THE_AXIS,
+                [places.users_line(case, op), places.batching_place(case)],
+                [_leftover(case)],
+                offenders.of_this_batch(case, "alone in its batch") if not case.batch.rows else [],
+            )
+    return None
+
+
+def _loses_batch(case: Case, shape: tuple[int, ...]) -> bool:
+    return shape[:1] == (1,) or (case.batch.size == 1 and 1 in shape)
+
+
+def _written_squeeze(case: Case) -> Diagnosis | None:
+    """NumPy is not traced, so its squeeze is found in the source, given a missing axis."""
+    clash = case.clash
+    if clash is None or clash.right is None or not case.failure.moment.number:
+        return None
+    if abs(len(clash.left.shape) - len(clash.right.shape)) != 1:
+        return None
+    short = min(clash.left, clash.right, key=lambda tensor: len(tensor.shape))
+    if short.role == "declared" or (short.learned and case.batch.size != 1):
+        return None
+    place = _bare_squeeze(case)
+    if place is None:
+        return None
+    return Diagnosis(
+        f"`squeeze` drops the batch axis of a batch of 1, which leaves {words.shape(short.shape)}",
+        _NAME_THE_AXIS,
+        [place, case.raised_at],
+        ["earlier steps passed, and this one has an axis fewer"],
+        offenders.of_this_batch(case, "gives a batch of 1"),
+        samples_complete=False,
+    )
+
+
+def _bare_squeeze(case: Case) -> Place | None:
+    def is_bare(node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call) or called(node) != "squeeze" or node.keywords:
+            return False
+        receiver = ast.unparse(getattr(node.func, "value", node.func))
+        return len(node.args) == (receiver in ("np", "numpy", "jnp", "tf", "torch", "ops"))
+
+    found = flow.first(case.flow_of(), is_bare) or flow.first(places.data_flow(case), is_bare)
+    return found.place if found else None
+
+
+def _leftover(case: Case) -> str | None:
+    feed = case.batch.feed
+    if feed and feed.length and feed.batch_size and feed.length % feed.batch_size == 1:
+        return words.leftover(feed.length, feed.batch_size)
+    return None
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    squeezed = "a batch of one may have lost its batch axis to `squeeze()`"
+    if clues.is_building:
+        return
+    if clues.problem == "single":
+        yield Guess(
+            92,
+            "batch norm seems to be training on a batch of one, as the last batch can be",
+            "pass `drop_last=True` to the loader, or call `model.eval()` when not training",
+        )
+    elif clues.differs_in_rank and not clues.colours:
+        yield Guess(_weight_of_a_squeeze(clues), squeezed, _NAME_THE_AXIS)
+    elif clues.kind == "loss" and clues.complaint.sizes == (1, 0):
+        yield Guess(95, squeezed, _NAME_THE_AXIS)  # PyTorch gives a scalar's batch size as 0
+    elif clues.rows and clues.rows.small == 1:
+        yield Guess(58, squeezed, _NAME_THE_AXIS)
+    elif clues.kind == "contract" and clues.left and clues.left[-1] == 1:
+        yield Guess(45, squeezed, _NAME_THE_AXIS)
+
+
+def _weight_of_a_squeeze(clues: Clues) -> int:
+    if both := clues.short_and_long:
+        short, long = both
+        if long[0] == 1 and (long[1:] == short or set(long) == {1}):
+            return 40 if clues.kind == "batch" and clues.is_loading else 88
+        if clues.is_scoring:
+            return 84 if long[0] == 1 or not short else 20
+    if clues.is_loading or (clues.kind == "loss" and clues.ranks == (1, 2)):
+        return 15
+    ranks = clues.ranks or (1, 2)
+    if min(ranks) == 0 or clues.says(r"squeeze\(\)"):
+        return 86
+    if clues.kind in ("join", "batch") or clues.operation == "the hidden state":
+        return 72
+    lacks_one = ranks[0] == ranks[1] - 1
+    return (78 if clues.is_late else 57) if lacks_one else 15
+
+
+CAUSE = Cause("batch-of-one", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -1,0 +1,105 @@
+"""Samples or per-batch results vary by nature and are stacked with no padding.
+
+Texts, label strings and lists of boxes have many lengths, and no one shape holds 80% of them.
+No sample is to blame: the batching must pad them, or keep them in a list.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dryfit.diagnosis import offenders, places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.evidence.graph import Shape
+
+EXAMPLE = """
+    import torch
+    from torch.nn.utils.rnn import pad_sequence
+    from torch.utils.data import DataLoader
+
+    texts = [torch.randint(50, (3 + i % 5,)) for i in range(40)]
+    model = torch.nn.Embedding(50, 4)
+    for batch in DataLoader(texts, batch_size=4):
+        model(batch).mean().backward()
+"""
+FIX = ("batch_size=4", "batch_size=4, collate_fn=pad_sequence")
+
+
+def explain(case: Case) -> Diagnosis | None:
+    op, variation = case.op, offenders.in_stacking(case)
+    if variation is not None:
+        return _diagnosis(case, variation.subject, variation.shapes)
+    if op is None or not case.is_about_shapes:
+        return None
+    if op.kind == "signature" and op.attrs.get("inferred_from"):
+        shapes = Counter(f.shape for _, f in case.population.fields(op.inputs[0].name))
+        return _diagnosis(case, "the sample", shapes) if len(shapes) > 1 else None
+    gathers = op.kind == "join" and (op.attrs.get("stacks") or op.attrs.get("axis") == 0)
+    if gathers and (len(op.inputs) > 2 or case.failure.stage != "step") and op.layer is None:
+        return _diagnosis(case, "the item", Counter(tensor.shape for tensor in op.inputs))
+    return _diagnosis(case, "the sample", Counter()) if op.kind == "batch" else None
+
+
+def _diagnosis(case: Case, subject: str, shapes: Counter[Shape]) -> Diagnosis:
+    common = [f"{words.shape(shape)} ({n:,})" for shape, n in shapes.most_common()]
+    feed, own_code = case.batch.feed, case.failure.stage != "batching"
+    padding = "pad them to one size before they are stacked, or keep them in a list"
+    if feed is not None and not own_code:
+        padding = {
+            "tf.data": "use `padded_batch` in place of `batch`, or resize in the `map` before it",
+            "DataLoader": "give the DataLoader a `collate_fn` that pads (`pad_sequence`) or keeps "
+            "lists, or resize each sample to one size",
+        }.get(feed.kind, padding)
+    collator = None if own_code else places.collator_place(case)
+    if collator is not None:
+        among = case.population
+        keys = [words.data_key(key) for key in among.keys if among.spread(key).varies]
+        varying = words.listed(keys or [subject])
+        padding = f"use a collate function that pads everything that varies: {varying}"
+    custom = own_code or (case.op is not None and case.op.kind != "batch")
+    return Diagnosis(
+        f"{subject} {_variation(shapes)}, and cannot be stacked without padding",
+        padding,
+        [
+            collator if collator and (not custom or case.failure.library) else None,
+            case.raised_at if custom else places.batching_place(case),
+            places.data_place(case),
+            places.batching_place(case),
+        ],
+        [f"the shapes are {words.listed(common)}" if common else None],
+        alternatives=() if shapes else ("odd-sample",),
+    )
+
+
+def _variation(shapes: Counter[Shape]) -> str:
+    if len({len(shape) for shape in shapes}) != 1:
+        return "varies in shape"
+    spans = [
+        f"from {min(sizes)} to {max(sizes)} along axis {axis}"
+        for axis, sizes in enumerate(zip(*shapes, strict=True))
+        if len(set(sizes)) > 1
+    ]
+    return f"varies {words.listed(spans)}" if spans else "varies in shape"
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    gathers = clues.kind == "join" and not clues.complaint.joined and not clues.differs_in_rank
+    if clues.is_building or clues.problem == "keys":
+        return
+    if clues.kind == "batch" or (gathers and not clues.rows):
+        weight = 40 if clues.colours or clues.differs_in_rank else 70
+    elif clues.kind == "signature" or (clues.kind == "assign" and clues.is_loading):
+        weight = 45
+    else:
+        return
+    yield Guess(
+        weight,
+        "they may vary in size by nature, and be stacked with no padding",
+        "pad them to one size (`pad_sequence` in a `collate_fn`, `padded_batch`), or resize each",
+    )
+
+
+CAUSE = Cause("ragged-batch", __doc__, EXAMPLE, FIX, explain, needs_all_samples=True, guess=guess)

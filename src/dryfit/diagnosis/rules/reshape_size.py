@@ -1,0 +1,112 @@
+"""A reshape's element count does not fit, as when bytes are decoded as another dtype.
+
+The sizes in the reshape were written for other data, or for the layers as they used to be.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from dryfit.diagnosis import places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.evidence.graph import ANY, Shape
+from dryfit.lineage import shapes
+from dryfit.lineage.axes import Axis, ancestors, follow
+from dryfit.source import flow
+
+EXAMPLE = """
+    import numpy as np
+
+    stored = np.zeros((10, 12), dtype=np.int16).tobytes()
+    values = np.frombuffer(stored, dtype=np.uint8)
+    image = values.reshape(10, 12)
+"""
+FIX = ("dtype=np.uint8", "dtype=np.int16")
+
+_DECODERS = ("decode_raw", "frombuffer", "fromfile", "fromstring", "memmap")
+
+
+def explain(case: Case) -> Diagnosis | None:
+    op, clash = case.op, case.clash
+    if op is None or clash is None or clash.kind != "count" or clash.right is None:
+        return None
+    given, target = clash.left, clash.right.shape
+    changed, asked = _differing(given.shape, target)
+    have, want = shapes.count(changed), math.prod(size for size in asked if size != ANY)
+    fit = "is no multiple of" if ANY in asked else "are not"
+    decoded = next((t.op for t in ancestors(given) if t.op and "decodes" in t.op.attrs), None)
+    written = flow.first_call(case.flow_of(given), *_DECODERS)
+    decoder = places.place_of(decoded) if decoded else written and written.place
+    ratio = max(have, want) / max(min(have, want), 1)
+    parts = [Axis(given, n) for n in range(1, len(given.shape))]
+    notes = [
+        f"{words.shape(given.shape)} is reshaped to {words.as_tuple(target).replace('None', '-1')}"
+    ]
+    if decoder and ratio in (2, 4, 8):
+        notes.append(f"that is a factor of {ratio:.0f}, as between the sizes of two dtypes")
+        advice = "decode the bytes with the dtype that they were written in"
+    elif len(changed) == 1 and ANY in asked:
+        advice = f"make that axis a multiple of {want}, by padding or by the choice of input size"
+    elif len(parts) > 1:
+        each = shapes.count(given.shape[1:])
+        notes.append(f"each sample has {each} = {words.product(parts)} values")
+        advice = (
+            f"make the sizes multiply to {each} for each sample, "
+            "or take them from the tensor's own shape"
+        )
+    else:
+        notes += [f"{part.size} is {words.origin(follow(part))}" for part in parts]
+        advice = f"make the sizes multiply to {have}, or change what is reshaped"
+    maker = follow(parts[-1]).last if len(parts) == 1 else None
+    stated = next(
+        (
+            k
+            for k in flow.knobs(flow.flow_from(case.project, places.stack_of(op)))
+            if k.name and k.value in (*target, want)
+        ),
+        None,
+    )
+    return Diagnosis(
+        f"{words.operation(op)} is given {have} values, which {fit} the {want} that it asks for",
+        advice,
+        [
+            decoder,
+            places.users_line(case, op),
+            places.place_of(maker.op) if maker else None,
+            stated and stated.place,
+        ],
+        notes,
+    )
+
+
+def _differing(shape: Shape, target: Shape) -> tuple[Shape, Shape]:
+    """Both shapes without the axes that they share at either end."""
+    while len(shape) > 1 and len(target) > 1 and shape[0] == target[0]:
+        shape, target = shape[1:], target[1:]
+    while len(shape) > 1 and len(target) > 2 and shape[-1] == target[-1] and ANY in target:
+        shape, target = shape[:-1], target[:-1]
+    return shape, target
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    if clues.problem != "count":
+        return
+    small, large = sorted(clues.counts or (0, 0))
+    decodes = clues.is_loading or clues.says("|".join(_DECODERS))
+    if decodes and small and large in (2 * small, 4 * small, 8 * small):
+        yield Guess(
+            88,
+            "bytes may be decoded as another dtype than they were written in",
+            "decode the bytes with the dtype that they were written in",
+        )
+    yield Guess(
+        70,
+        "the sizes in the reshape may have been written for other data, or other layers",
+        "take the sizes from the tensor's own shape, or correct them",
+    )
+
+
+CAUSE = Cause("reshape-size", __doc__, EXAMPLE, FIX, explain, guess=guess)

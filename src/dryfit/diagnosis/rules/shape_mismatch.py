@@ -1,0 +1,63 @@
+"""None of the other causes is supported by the evidence. The facts are still given.
+
+The report shows the operation, its operands, and where each disagreeing size came from as far as
+it could be followed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dryfit.diagnosis import offenders, places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+
+EXAMPLE = """
+    import torch
+
+    ramp = torch.linspace(0, 1, 7)
+    print(ramp + torch.ones(5))
+"""
+FIX = ("torch.ones(5)", "torch.ones(7)")
+
+
+def explain(case: Case) -> Diagnosis | None:
+    if not case.is_about_shapes:
+        return None
+    op, clash = case.op, case.clash
+    message = case.failure.message
+    if op is not None and clash is not None and clash.right is not None:
+        message = (
+            f"{words.operation(op)} cannot combine {words.shape(clash.left.shape)} with "
+            f"{words.shape(clash.right.shape)}"
+        )
+    trails = [trail for pair in case.pairs[:2] for trail in pair]
+    operands = (clash.left, clash.right) if clash else op.inputs[:2] if op else ()
+    failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
+    return Diagnosis(
+        message[:300],
+        "compare the shapes above with what this line is meant to get",
+        [
+            places.chosen_place(case) if case.failure.library else None,
+            case.raised_at,
+            *(places.definition_of(case, t) for t in operands if t),
+        ],
+        [
+            *(f"{trail.axis.size} is {words.origin(trail)}" for trail in trails),
+            places.library_note(case, op) if op else None,
+        ],
+        failed if len(failed) < len(case.population.rows) else [],
+        case.population.complete or not failed,
+    )
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    yield Guess(
+        50 if clues.problem == "unknown" else 1,
+        "the log does not show which of the other causes it is, if any",
+        "compare the shapes in the error with what this line is meant to get",
+    )
+
+
+CAUSE = Cause("shape-mismatch", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -1,0 +1,244 @@
+"""Output and target differ by an axis, but broadcasting hides it and the result is wrong.
+
+[N, 1] against [N] gives an N x N table of every output against every target. The loss falls, and
+the model learns only the mean. Tables of pairs that the code asks for are left alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dryfit.diagnosis import places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.evidence.graph import Op, Tensor
+from dryfit.lineage.axes import Axis, Trail, follow
+
+EXAMPLE = """
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    model = torch.nn.Linear(8, 1)
+    for x, prices in DataLoader(TensorDataset(torch.rand(60, 8), torch.rand(60)), batch_size=30):
+        ((model(x) - prices) ** 2).mean().backward()
+"""
+FIX = ("model(x) -", "model(x).squeeze(1) -")
+
+_DIFFERENCES = ("sub", "subtract", "rsub")
+_SQUARES = ("square", "pow", "integer_pow")
+
+
+def suspect(case: Case) -> Diagnosis | None:
+    op = case.op
+    if op is not None and op.kind == "lookup":
+        return _picked_for_all(case, op)
+    if op is None or op.kind not in ("elementwise", "loss") or len(op.inputs) != 2:
+        return None
+    if op.kind == "loss" and not op.attrs.get("broadcasts"):
+        return None
+    return _table_of_pairs(case, op) or _stretched(case, op) or _summed_away(case, op)
+
+
+def _picked_for_all(case: Case, op: Op) -> Diagnosis | None:
+    """`scores[:, picks]` gives every sample every sample's pick."""
+    if op.name != "indexing" or op.attrs.get("table_axis") != 1 or len(op.inputs[1].shape) != 2:
+        return None
+    picks, scores = op.inputs
+    size = scores.shape[0]
+    per_sample = picks.shape == (size,) and size != scores.shape[1] and size == case.batch.size
+    if size < 2 or not per_sample or not scores.learned or not _is_averaged(case):
+        return None
+    return Diagnosis(
+        f"`[:, picks]` makes a table of {size} x {size} values, "
+        f"not one for each of the {size} samples",
+        "pick one value in each row, with `gather` or `[arange(n), picks]`",
+        [places.users_line(case, op)],
+    )
+
+
+def _summed_away(case: Case, op: Op) -> Diagnosis | None:
+    """A sum with no axis leaves one number, which is then scored against every target."""
+    total, targets = sorted(op.inputs, key=lambda tensor: len(tensor.shape))
+    summing = total.op
+    if total.shape or summing is None or summing.name not in ("sum", "reduce_sum"):
+        return None
+    size, summed = case.batch.size, summing.inputs[0]
+    if not summed.learned or len(summed.shape) != 2 or not size or size < 2:
+        return None
+    if targets.shape != (size,) or summed.shape[0] != size or not _is_squared_error(case, op):
+        return None
+    return Diagnosis(
+        f"one sum over the whole batch is compared with each of {size} targets",
+        "sum over axis 1 only, so that each sample keeps its own value",
+        [places.place_of(summing), places.users_line(case, op)],
+    )
+
+
+def _stretched(case: Case, op: Op) -> Diagnosis | None:
+    """One output is scored against several targets, or one target against several outputs."""
+    first, second = op.inputs
+    shapes = [first.shape, second.shape]
+    if op.attrs.get("lenient") and len(shapes[0]) != len(shapes[1]):
+        shapes = [(*s, 1) if len(s) < max(map(len, shapes)) else s for s in shapes]
+    if len(shapes[0]) != len(shapes[1]) or len(shapes[0]) < 2 or shapes[0][0] != shapes[1][0]:
+        return None
+    axis = next((n for n, (a, b) in enumerate(zip(*shapes, strict=True)) if a != b), None)
+    if axis is None or min(shapes[0][axis], shapes[1][axis]) != 1:
+        return None
+    narrow, wide = (first, second) if shapes[0][axis] == 1 else (second, first)
+    one = follow(Axis(narrow, axis)) if axis < len(narrow.shape) else None
+    if op.kind == "loss":
+        if not first.learned or not (second.fed or second.op is None):
+            return None
+    elif (
+        one is None
+        or one.ending != "made"
+        or len(narrow.shape) != 2
+        or not _is_squared_error(case, op)
+    ):
+        return None
+    count = wide.shape[axis]
+    output = first if op.kind == "loss" else narrow
+    head = follow(Axis(output, axis)).last if axis < len(output.shape) else None
+    return Diagnosis(
+        f"{case.shown(narrow)} and {case.shown(wide)}, "
+        f"so the loss averages {count} errors for each sample, not 1",
+        "make the two shapes equal: change the number of outputs, or reduce the wider side",
+        [
+            places.place_of(head.op) if head else None,
+            places.chosen_place(case) or places.users_line(case, op),
+        ],
+        [f"{words.operation(op)} repeats the one value {count} times along axis {axis}"],
+    )
+
+
+def _is_squared_error(case: Case, op: Op) -> bool:
+    later = (
+        [t.op for t in case.trace.outputs if t.op and case.output in t.op.inputs]
+        if case.trace
+        else []
+    )
+    squared = op.name in _DIFFERENCES and [use.name in _SQUARES for use in later] == [True]
+    return (squared or op.name == "squared_difference") and _is_averaged(case)
+
+
+def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
+    column, row = sorted(op.inputs, key=lambda tensor: -len(tensor.shape))
+    if (
+        not _makes_a_table(column, row)
+        or not (column.learned or row.learned)
+        or op.attrs.get("lenient")
+    ):
+        return None
+    down, across, one = follow(Axis(column, 0)), follow(Axis(row, 0)), follow(Axis(column, 1))
+    per_sample = any(case.counts_samples(t) or _is_put_together(t) for t in (down, across))
+    if not per_sample or "made" in (down.ending, across.ending):
+        return None
+    if op.kind == "elementwise" and (_is_meant(op, column, row, one) or not _is_averaged(case)):
+        return None
+    size = row.shape[0]
+    adder = one.last.op if one.last else None
+    return Diagnosis(
+        f"{case.shown(column)} and {case.shown(row)}, "
+        f"so the result averages {size} x {size} pairs, not {size}",
+        f"drop the axis of 1 from {case.name(column)} with `squeeze(1)` or `[:, 0]`, "
+        f"or add it to {case.name(row)}",
+        [places.users_line(case, op), places.place_of(adder) if adder else None],
+        [
+            f"{words.operation(op)} broadcasts them, which sets each sample against every other "
+            "sample",
+            f"the 1 is {words.origin(one)}",
+            places.library_note(case, op),
+        ],
+    )
+
+
+def _is_put_together(trail: Trail) -> bool:
+    """A batch that the script stacked itself, as from a replay buffer, and gave to a layer."""
+    through_a_layer = any("makes" in hop.op.attrs and not hop.after.index for hop in trail.hops)
+    return through_a_layer and trail.ending in ("joined", "stacked")
+
+
+def _makes_a_table(column: Tensor, row: Tensor) -> bool:
+    """[N, 1, ...] against [N, ...]."""
+    if not row.shape or row.shape[0] < 2 or column.shape[:2] != (row.shape[0], 1):
+        return False
+    return len(column.shape) == len(row.shape) + 1 and column.shape[2:] == row.shape[1:]
+
+
+def _is_meant(op: Op, column: Tensor, row: Tensor, one: Trail) -> bool:
+    """Pairwise losses set scores against themselves, or add the axis by hand."""
+    if _root(column) is _root(row):
+        return True
+    if one.ending != "inserted" or one.last is None:
+        return False
+    on_this_line = one.last.op.at[:1] == op.at[:1]
+    left_over = one.last.op.kind == "reduce" and op.name in ("eq", "equal", "add", "radd")
+    against_a_target = column.learned != row.learned and (op.name in _DIFFERENCES or left_over)
+    return (on_this_line and not left_over) or not against_a_target
+
+
+def _root(tensor: Tensor) -> Tensor:
+    """The tensor that this one is only another view or function of."""
+    while (op := tensor.op) is not None and op.kind in (
+        "copy",
+        "reshape",
+        "index",
+        "permute",
+        "elementwise",
+    ):
+        varying = [given for given in op.inputs if given.shape]
+        if len(varying) != 1:
+            break
+        tensor = varying[0]
+    return tensor
+
+
+def _is_averaged(case: Case) -> bool:
+    """Whether the table ends in one number without meeting a table that was made on purpose."""
+    if case.trace is None or case.output is None:
+        return False
+    table = {case.output}
+    shape = case.output.shape
+    for tensor in case.trace.outputs:
+        op = tensor.op
+        if op is None or not table.intersection(op.inputs):
+            continue
+        if op.kind in ("reduce", "loss") and not tensor.shape:
+            return True
+        if op.kind not in ("elementwise", "copy", "reduce", "reshape"):
+            return False
+        if shape[:1] == shape[1:2] and any(
+            given.shape == shape and given not in table and not _is_accident(given)
+            for given in op.inputs
+        ):
+            return False
+        table.add(tensor)
+    return False
+
+
+def _is_accident(table: Tensor) -> bool:
+    """Whether another table comes of the same slip, as the two halves of a cross-entropy do."""
+    op = _root(table).op
+    if op is None or op.kind != "elementwise" or len(op.inputs) != 2:
+        return False
+    column, row = sorted(op.inputs, key=lambda tensor: -len(tensor.shape))
+    if not _makes_a_table(column, row) or not (column.learned or row.learned):
+        return False
+    return not _is_meant(op, column, row, follow(Axis(column, 1)))
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    """It raises nothing itself, but the square that it makes can fail later."""
+    squares = [s for s in clues.shapes or () if len(s) == 2 and s[0] == s[1] > 1]
+    if clues.is_meeting and len(squares) == 1:
+        size = squares[0][0]
+        yield Guess(
+            46,
+            f"an earlier line may have broadcast [{size}, 1] with [{size}] into [{size}, {size}]",
+            "give both sides of that line the same shape",
+        )
+
+
+CAUSE = Cause("silent-broadcast", __doc__, EXAMPLE, FIX, suspect=suspect, guess=guess)

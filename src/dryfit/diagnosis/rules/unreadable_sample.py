@@ -1,0 +1,87 @@
+"""A file is empty, truncated or not what its name says, and cannot be loaded.
+
+Downloads break off and error pages get saved as `.jpg`. The run dies when it reaches the first
+such file, and the error seldom names it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from dryfit.diagnosis import offenders, places, words
+from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.stored import unreadable
+
+EXAMPLE = """
+    import numpy as np
+    from torch.utils.data import DataLoader, Dataset
+
+    for i in range(40):
+        np.save(f"clip_{i}.npy", np.zeros(8))
+    open("clip_31.npy", "wb").close()
+
+    class Clips(Dataset):
+        def __len__(self):
+            return 40
+
+        def __getitem__(self, i):
+            return np.load(f"clip_{i}.npy")
+
+    for clips in DataLoader(Clips(), batch_size=4):
+        pass
+"""
+FIX = ('open("clip_31.npy", "wb").close()', 'np.save("clip_31.npy", np.zeros(8))')
+
+_DECODING_ERRORS = ("UnidentifiedImageError", "BadZipFile", "EOFError", "LibsndfileError")
+_DECODING = re.compile(
+    r"truncated|corrupt|cannot identify|broken data|failed to read all data|unknown image"
+    r"|invalid (jpeg|png)|jpeg::Uncompress|input is empty|file signature|does not start with"
+    r"|allow_pickle|pickled|_src\.empty|ssize\.empty|header mismatch|failed finding central",
+    re.IGNORECASE,
+)
+
+
+def explain(case: Case) -> Diagnosis | None:
+    failure = case.failure
+    if failure.error not in _DECODING_ERRORS and not _DECODING.search(failure.message):
+        return None
+    among = case.population
+    others_load = len(among.failed) < len(among.rows) / 2 or (
+        not among.rows and len(failure.files) > 4
+    )
+    samples = offenders.that_failed(case)
+    if not others_load or not any(sample.files for sample in samples):
+        return None
+    return Diagnosis(
+        f"{words.counted(len(samples), 'file')} cannot be decoded",
+        "replace or remove the listed files, or leave them out of the data set's list",
+        [places.reading_place(case), case.raised_at, places.batching_place(case)],
+        samples=samples,
+        samples_complete=among.complete,
+    )
+
+
+def guess(clues: Clues) -> Iterator[Guess]:
+    reason = "a file may be empty, cut short, or not what its name says"
+    advice = "find the files that cannot be decoded, and replace them or leave them out"
+    if clues.problem == "unreadable" or (clues.problem == "count" and clues.within(":read_array")):
+        yield Guess(92, reason, advice)
+    elif clues.is_loading and clues.counts and clues.counts[0] < clues.counts[1]:
+        yield Guess(35, reason, advice)
+    elif clues.is_loading and clues.problem == "empty":
+        yield Guess(25, reason, advice)
+
+
+CAUSE = Cause(
+    "unreadable-sample",
+    __doc__,
+    EXAMPLE,
+    FIX,
+    explain,
+    needs_all_samples=True,
+    guess=guess,
+    survey=unreadable.find,
+)

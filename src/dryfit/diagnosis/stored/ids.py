@@ -1,0 +1,211 @@
+"""label-range, in stored data."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis.stored.inspection import Column, Fault, Inspection, sample, tally
+from dryfit.evidence.graph import VOID_IDS
+from dryfit.evidence.survey import Array, Group, Limit
+from dryfit.findings import Sample
+
+_VOIDS = (*VOID_IDS, 65535)
+_IGNORED, _UNLABELLED = -100, -1
+_FAILS = "PyTorch's losses and embeddings raise on them; `tf.one_hot` and JAX give rows of zeros"
+
+
+def beyond(array: Array) -> list[int]:
+    """Its ids that are neither classes nor the usual marks for having none."""
+    if array.kind == "objects":
+        return list(array.strays)
+    is_dense = math.prod(array.shape) > 1
+    return [i for i in array.strays if i not in (_VOIDS if is_dense else (_IGNORED, _UNLABELLED))]
+
+
+def find(inspection: Inspection) -> Iterator[Fault]:
+    columns = [c for c in inspection.columns if any(c.key in g.ids for g in c.groups)]
+    labels = [c for c in columns if any(array.role == "label" for array in c.sorts)]
+    named = [c for c in inspection.columns if any(array.names for array in c.sorts)]
+    folders = [group for group in inspection.survey.groups if group.class_folders and group.limit]
+    # One number of classes cannot be meant for fine and coarse labels, or for labels and tokens.
+    judged = labels or ([] if named or folders else columns)
+    fitting = {_kind_of(column) for column in judged if not _mostly_beyond(column)}
+    for column in judged:
+        is_other = (fitting or not labels) and _kind_of(column) not in fitting
+        if is_other and not _is_main(column):
+            inspection.gaps.append(f"the ids of {column.name}, which seem to count other classes")
+        else:
+            yield from _out_of_range(column)
+            yield from _unlabelled(column)
+            yield from _white_for_one(column)
+    for column in named if not labels else ():
+        yield from _too_many_names(column, inspection)
+    for group in folders if not labels and not named else ():
+        yield from _too_many_folders(group)
+    _note_gaps(inspection, has_ids=bool(judged or named or folders))
+
+
+def _kind_of(column: Column) -> tuple[str, str]:
+    return column.key, "" if column.key else column.groups[0].family
+
+
+def _is_main(column: Column) -> bool:
+    limits = {array.limit.source for array in column.sorts if array.limit}
+    is_declared = not any(source.startswith("--") for source in limits)
+    return is_declared or column.key.lower() in ("label", "labels", "category_id", "cls")
+
+
+def _mostly_beyond(column: Column) -> bool:
+    """Numbers that only may be ids are held to a higher standard."""
+    counts = tally(column.sorts, lambda array: bool(beyond(array)))
+    is_label = any(array.role == "label" for array in column.sorts)
+    return counts[False] < (0.5 if is_label else ODD_SHARE) * counts.total()
+
+
+def _out_of_range(column: Column) -> Iterator[Fault]:
+    by_limit: dict[Limit, list[tuple[Sample, list[int]]]] = {}
+    for _, entry, array in column.where(lambda array: beyond(array) and not array.lossy):
+        bad = beyond(array)
+        detail = f"id{'s' * (len(bad) > 1)} {words.listed(bad)}"
+        assert array.limit is not None
+        by_limit.setdefault(array.limit, []).append((sample(entry, detail, array.member), bad))
+    seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
+    for limit, found in by_limit.items():
+        bad = sorted({each for _, ids in found for each in ids})
+        samples, count = [offender for offender, _ in found], limit.classes
+        total = words.counted(column.sorts.total(), "sample")
+        where = f"in {len(samples):,} of {total} of {column.name}"
+        if count is None:
+            advice = "add them to the categories, or correct the listed annotations"
+            yield Fault(
+                "error", f"class id {bad[-1]} is not among {limit.source}", advice, samples, [where]
+            )
+            continue
+        worst = bad[-1] if bad[-1] >= count else bad[0]
+        classes = words.counted(count, "class", "classes")
+        yield Fault(
+            "error",
+            f"class id {worst} does not fit {classes} ({limit.source})",
+            _remedy(bad, seen, count),
+            samples,
+            [f"ids outside 0..{count - 1} are {where}", _FAILS],
+        )
+
+
+def _remedy(bad: list[int], seen: set[int], count: int) -> str:
+    classes = seen - set(_VOIDS)
+    if bad == [count] and 0 not in seen:
+        return f"the ids run from 1 to {count}: subtract 1 from them, or use {count + 1} classes"
+    if bad[-1] < 0:
+        return f"map the ids onto 0..{count - 1}"
+    if len(classes) <= count:
+        return f"the data has only {len(classes)} different ids: map them onto 0..{count - 1}"
+    return f"correct the listed labels; if they are real classes, use {bad[-1] + 1} classes"
+
+
+def _unlabelled(column: Column) -> Iterator[Fault]:
+    """-1 for a whole split is a test set. For a few samples, it is a trap."""
+
+    def is_marked(array: Array) -> bool:
+        return array.strays == (_UNLABELLED,) and not beyond(array) and math.prod(array.shape) == 1
+
+    found = list(column.where(is_marked))
+    marked = Counter(group for group, *_ in found)
+    samples = [
+        sample(entry, "id -1", array.member)
+        for group, entry, array in found
+        if marked[group] < ODD_SHARE * group.counts.total()
+    ]
+    if samples:
+        yield Fault(
+            "warning",
+            f"{words.counted(len(samples), 'label')} of {column.name} "
+            f"{'is' if len(samples) == 1 else 'are'} -1, which is no class",
+            "if -1 means no label, leave those samples out or pass `ignore_index=-1` to the loss",
+            samples,
+            [f"unless the loader drops them, {_FAILS}"],
+        )
+
+
+def _white_for_one(column: Column) -> Iterator[Fault]:
+    """255 is no void where it never borders class 1 but stands in for it."""
+    seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
+    with_void = tally(column.sorts, lambda array: array.bilevel if array.strays else None)
+    is_few = 0 < with_void[True] <= (1 - ODD_SHARE) * column.sorts.total()
+    if seen == {0, 1, 255} and is_few and not with_void[False]:
+        found = column.where(lambda array: array.bilevel)
+        yield Fault(
+            "warning",
+            f"{with_void[True]:,} of {column.sorts.total():,} masks in {column.name} "
+            "hold 0 and 255, and the rest 0 and 1",
+            "if 255 is the foreground there, save it as 1",
+            [sample(entry, "id 255", array.member) for _, entry, array in found],
+            ["a loss raises on 255 or ignores it; a loader that thresholds at 0 is safe"],
+        )
+
+
+def _too_many_names(column: Column, inspection: Inspection) -> Iterator[Fault]:
+    limit = column.groups[0].limit
+    counts: Counter[str] = Counter()
+    for array, count in column.sorts.items():
+        counts.update(dict.fromkeys(array.names, count))
+    if limit is None or limit.classes is None or len(counts) <= limit.classes:
+        return
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    rare = set(ranked[limit.classes :])
+    is_plain = counts[ranked[limit.classes - 1]] > counts[ranked[limit.classes]]
+    is_joined = any(
+        name.replace(*s).split()[0] in counts.keys() - {name} and len(name.replace(*s).split()) > 1
+        for name in list(rare)[:50]
+        for s in ("| ", ", ", "; ")
+    )
+    if is_joined or not is_plain or sum(counts[n] for n in rare) > (1 - ODD_SHARE) * counts.total():
+        inspection.gaps.append(f"{limit.source} for {column.name}, which has {len(counts):,} names")
+        return
+    yield Fault(
+        "warning",
+        f"{column.name} has {len(counts):,} class names, not {limit.classes} ({limit.source})",
+        f"correct the listed names, which are the rarest; or use {len(counts)} classes",
+        [
+            sample(entry, words.listed([repr(n) for n in array.names if n in rare]), array.member)
+            for _, entry, array in column.where(lambda array: rare.intersection(array.names))
+        ],
+        ["a loader that numbers the names makes too many ids; a fixed table raises KeyError"],
+    )
+
+
+def _too_many_folders(group: Group) -> Iterator[Fault]:
+    assert group.limit is not None
+    count, source = group.limit
+    extra = {name: at for at, name in enumerate(group.class_folders) if count and at >= count}
+    if extra:
+        folders = ((path, path.split("/")[-2]) for path in group.files)
+        total = len(group.class_folders)
+        yield Fault(
+            "warning",
+            f"{group.name} lies in {total:,} class folders, for {count} classes ({source})",
+            f"use {total} classes, or move the folders that are no classes away",
+            [
+                Sample((path,), detail=f"id {extra[name]}")
+                for path, name in folders
+                if name in extra
+            ],
+            ["`ImageFolder` and Keras number the folders in the order of their names"],
+        )
+
+
+def _note_gaps(inspection: Inspection, *, has_ids: bool) -> None:
+    groups = inspection.survey.groups
+    given = next((g.limit.source for g in groups if g.limit and g.limit.source[:2] == "--"), None)
+    labelled = [c for c in inspection.columns if any(a.role == "label" for a in c.sorts)]
+    if given and not has_ids:
+        inspection.gaps.append(f"{given}: no class ids were found to hold to it")
+    elif any(not c.groups[0].limit and c.kind not in ("objects", "text") for c in labelled):
+        inspection.gaps.append("the range of the class ids; `--classes N` checks it")
+    for column in labelled:
+        if column.kind == "image" and not any(column.key in group.ids for group in column.groups):
+            inspection.gaps.append(f"the classes in {column.name}, which has colours and no ids")

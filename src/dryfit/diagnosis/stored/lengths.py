@@ -1,0 +1,41 @@
+"""Lengths that are mostly equal, and whose exceptions are still no fault."""
+
+from __future__ import annotations
+
+import re
+
+from dryfit.diagnosis.stored.axes import Axes
+from dryfit.diagnosis.stored.outliers import Outlier
+
+_CUT_TO_A_LIMIT = 8  # so many different shorter lengths are those of sequences that vary
+_LISTS = ("JSON", "JSON Lines", "Parquet")
+
+
+def varies_by_nature(found: list[Outlier], axes: Axes) -> bool:
+    lengths = {each.value for each in found}
+    first = found[0]
+    usual = first.usual
+    assert isinstance(usual, int)
+    are_shorter = all(isinstance(length, int) and length < usual for length in lengths)
+    if are_shorter and axes.rank <= 2 and len(lengths) >= _CUT_TO_A_LIMIT:
+        return True
+    if usual <= 2 and axes.rank <= 2 and (len(lengths) > 1 or _is_a_list(first)):
+        return True  # mostly one object or label, and sometimes more
+    is_last = len(found) == 1 and first.entry.record is None and _is_last_shard(first)
+    return are_shorter and is_last
+
+
+def _is_a_list(outlier: Outlier) -> bool:
+    readings = outlier.group.readings
+    return any(getattr(each, "format", "") in _LISTS for each in readings[:8])
+
+
+def _is_last_shard(outlier: Outlier) -> bool:
+    """The last file of a series of stacks holds what was left over."""
+
+    def order(path: str) -> list[int]:
+        return [int(run) for run in re.findall(r"\d+", path.rpartition("/")[2])]
+
+    folder = outlier.entry.file.rpartition("/")[0]
+    series = (path for path in outlier.group.files if path.rpartition("/")[0] == folder)
+    return max(series, key=order) == outlier.entry.file

@@ -1,0 +1,43 @@
+"""lossy-mask, in stored data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.stored import ids
+from dryfit.diagnosis.stored.inspection import Fault, Inspection, sample, tally
+
+HELP = (
+    "export the masks again from their source, as PNG. Clipping the ids only hides "
+    "those that compression moved to another valid class."
+)
+
+
+def find(inspection: Inspection) -> Iterator[Fault]:
+    for column in inspection.columns:
+        plain = tally(column.sorts, lambda array: array.texture in ("few", "flat"))
+        if column.groups[0].part != "mask" and plain[True] <= plain[False]:
+            continue
+        found = list(column.where(lambda array: array.lossy and array.role == "label"))
+        if not found:
+            continue
+        samples = []
+        for _, entry, array in found:
+            strays = ids.beyond(array)
+            detail = array.format + (f", with ids up to {max(strays)}" if strays else "")
+            samples.append(sample(entry, detail, array.member))
+        overflows = any(ids.beyond(array) for *_, array in found)
+        total = words.counted(column.sorts.total(), "mask")
+        verb = "is" if len(samples) == 1 else "are"
+        yield Fault(
+            "error" if overflows else "warning",
+            f"{len(samples):,} of {total} in {column.name} {verb} stored in a lossy format",
+            HELP,
+            samples,
+            [
+                "compression blurs each border between classes into ids that nobody drew",
+                "a loader that takes pixel values as class ids gets wrong ones; "
+                "one that thresholds a two-class mask is safe",
+            ],
+        )

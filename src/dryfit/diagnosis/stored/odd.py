@@ -1,0 +1,251 @@
+"""odd-sample, in stored data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.stored.axes import Axes, axes_of
+from dryfit.diagnosis.stored.inspection import Column, Fault, Inspection, sample, tally
+from dryfit.diagnosis.stored.lengths import varies_by_nature
+from dryfit.diagnosis.stored.outliers import Outlier, outliers
+from dryfit.evidence.survey import Array, Group, Item
+from dryfit.findings import Severity
+
+_View = Callable[[Array], Hashable]
+
+_MANY_SIZES, _TOO_FEW_FOR_A_NORM = 1000, 10
+_UNTYPED = ("int", "str", "number")  # of a manifest, whose loaders often allow for blanks
+_STACKS = "they cannot be stacked into a batch with the rest, unless the loader "
+
+
+class Aspect(NamedTuple):
+    """One way in which a sample can differ, and what follows from it."""
+
+    name: str
+    severity: Severity
+    loaders: str
+    help: str
+
+
+_CHANNELS = Aspect(
+    "channels",
+    "warning",
+    "Pillow's `Image.open`, `decode_image` in TensorFlow and torchvision, and tifffile keep the "
+    "stored channels, so a batch fails; `ImageFolder`, `cv2.imread` and Keras's loaders convert",
+    "convert each image as it is loaded (Pillow's `.convert(mode)`, `channels=` in TensorFlow), "
+    "or save the listed ones again like the rest",
+)
+_SOUND_CHANNELS = Aspect(
+    "channels",
+    "warning",
+    "soundfile, torchaudio and SciPy keep the stored channels, so a batch fails; librosa mixes",
+    "mix each clip to the same channels as it is loaded, or save the listed ones again",
+)
+_RATE = Aspect(
+    "sample rate",
+    "warning",
+    "soundfile and torchaudio keep the stored rate, so a second has another length; "
+    "librosa resamples",
+    "resample each clip as it is loaded, or save the listed ones again",
+)
+_SHAPE = Aspect(
+    "shape",
+    "error",
+    "arrays load as they are stored, and these cannot be stacked into a batch with the rest",
+    "save the listed samples again in the shape of the rest, or reshape them as they are loaded",
+)
+_SIZE = Aspect(
+    "size",
+    "warning",
+    _STACKS + "resizes, crops or pads; PyTorch's default collate and `Dataset.batch` do not",
+    "resize, crop or pad each sample as it is loaded, or correct the listed ones",
+)
+_DTYPE = Aspect(
+    "dtype",
+    "warning",
+    "a loader that casts is safe; tf.data refuses a second dtype, and PyTorch's collate promotes "
+    "the batch or mixes scales",
+    "cast and scale each sample as it is loaded, or save the listed ones again like the rest",
+)
+
+
+def find(inspection: Inspection) -> Iterator[Fault]:
+    for family in inspection.families:
+        total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
+        for column in family:
+            if column.counts.total() < total and not any("*." in a.member for a in column.sorts):
+                yield from _lacking(column, total)
+            if len(column.counts) > 1 and column.kind not in ("text", "stated"):
+                yield from _differing(column, inspection)
+
+
+def _lacking(column: Column, total: int) -> Iterator[Fault]:
+    usual = column.counts.most_common(1)[0][0]
+    is_needed = usual.role == "label" or (usual.kind != "text" and bool(usual.shape))
+    is_optional = usual.dtype in _UNTYPED and not usual.role
+    may_be_absent = is_optional or usual.kind in ("objects", "stated")
+    if not column.key or may_be_absent or not is_needed:
+        return
+    found = [each for each in lacking(column) if not each.entry.item.gap]
+    if found:
+        yield Fault(
+            "warning" if usual.dtype in _UNTYPED else "error",
+            f"{len(found):,} of {words.counted(total, 'sample')} "
+            f"{'lacks' if len(found) == 1 else 'lack'} {column.name}",
+            "write the listed samples again with the keys of the rest, or leave them out",
+            [sample(each.entry, _keys(each.entry.item, column.key)) for each in found],
+            ["a loader that reads this key fails on them, unless it has a default for it"],
+        )
+
+
+def lacking(column: Column) -> list[Outlier]:
+    if 2 * column.counts.total() < max(group.counts.total() for group in column.groups):
+        return []
+    found = outliers(column.groups, lambda item: item.array(column.key) is not None)
+    return [each for each in found if each.usual]
+
+
+def _keys(item: Item, missing: str) -> str:
+    others = words.listed([f"`{array.key}`" for array in item.arrays])
+    return f"no `{missing}`" + (f", only {others}" if others else "")
+
+
+def _differing(column: Column, inspection: Inspection) -> Iterator[Fault]:
+    blamed: set[tuple[str, str | None]] = set()
+    for aspect, found in _by_aspect(column, inspection):
+        fresh = {(each.entry.file, each.entry.record): each for each in found}
+        found = [each for place, each in fresh.items() if place not in blamed]
+        blamed.update(fresh)
+        if found:
+            yield _fault(column, aspect, sorted(found, key=lambda each: each.entry.file))
+
+
+def _by_aspect(column: Column, inspection: Inspection) -> Iterator[tuple[Aspect, list[Outlier]]]:
+    def in_view(view: _View, *, classes_agree: bool = False) -> list[Outlier]:
+        if len(tally(column.sorts, view)) < 2:
+            return []
+        return outliers(column.groups, _of(column, view), classes_agree=classes_agree)
+
+    axes = axes_of(column.sorts)
+    if column.kind in ("image", "audio"):
+        aspect = _CHANNELS if column.kind == "image" else _SOUND_CHANNELS
+        is_input = column.groups[0].part == "input"
+        yield aspect, in_view(lambda array: array.shape[axes.rank - 1 :], classes_agree=is_input)
+        if column.kind == "audio":
+            yield _RATE, in_view(lambda array: array.mode)
+    else:
+        found = in_view(lambda array: len(array.shape))
+        if axes.channel is not None and not (column.kind == "objects" and axes.channel == 0):
+            found += in_view(partial(axes.size, axes.channel))
+        yield _SHAPE, [each for each in found if not inspection.has_blamed(each.entry)]
+    yield _SIZE, list(_in_size(column, axes, inspection))
+    yield _DTYPE, in_view(_loaded_dtype)
+
+
+def _of(column: Column, view: _View) -> Callable[[Item], Hashable]:
+    """A view of a sample's array, blind to those that other rules speak of."""
+    key, unlike, are_objects = (
+        column.key,
+        {"text", "bytes"} - {column.kind},
+        column.kind == "objects",
+    )
+
+    def look(item: Item) -> Hashable:
+        array = item.array(key)
+        if array is None or array.kind in unlike or array.dtype == "object":
+            return None
+        is_void = are_objects and 0 in array.shape
+        return None if is_void or (array.lossy and array.role) else view(array)
+
+    return look
+
+
+def _loaded_dtype(array: Array) -> str | None:
+    if array.kind == "image" and array.dtype in ("uint1", "uint2", "uint4"):
+        return "uint8"  # optimisers pack an image of few values so, and loaders unpack it
+    is_chosen = array.kind == "objects" or (array.kind == "audio" and array.format == "OGG")
+    return None if is_chosen or 0 in array.shape else array.dtype
+
+
+def _in_size(column: Column, axes: Axes, inspection: Inspection) -> Iterator[Outlier]:
+    """Each split may have a size of its own."""
+    largest = max(column.groups, key=lambda group: len(group.files))
+
+    def unblamed(group: Group, view: _View) -> list[Outlier]:
+        found = outliers([group], _of(column, view))
+        if not found and group is not largest and group.counts.total() < _TOO_FEW_FOR_A_NORM:
+            pooled = outliers([largest, group], _of(column, view))
+            found = [each for each in pooled if each.group is group]
+            found *= 2 * len(found) < group.counts.total()
+        return [each for each in found if not inspection.has_blamed(each.entry)]
+
+    for group in column.groups:
+        if column.kind != "image":
+            for axis in axes.grid[column.kind == "objects" :]:
+                found = unblamed(group, partial(axes.size, axis))
+                if found and not (axis == axes.grid[0] and varies_by_nature(found, axes)):
+                    yield from found
+        elif column.key or len(group.counts) < _MANY_SIZES + len(group.files) // 2:
+            are_turned = tally(column.sorts, lambda array: array.turned).most_common(1)[0][0]
+            for each in unblamed(group, lambda array: array.shape[:2]):
+                array = each.entry.item.array(column.key)
+                assert array is not None
+                # A phone stores every photo alike, and notes which way it was held.
+                if not ((array.turned or are_turned) and array.shape[1::-1] == each.usual):
+                    yield each
+
+
+def _fault(column: Column, aspect: Aspect, found: list[Outlier]) -> Fault:
+    def described(array: Array) -> str:
+        if aspect is _DTYPE:
+            return array.dtype
+        if aspect is _RATE or (aspect is _CHANNELS and array.kind == "image"):
+            return array.mode
+        if aspect is _SOUND_CHANNELS:
+            return {1: "mono", 2: "stereo"}.get(array.shape[-1], f"{array.shape[-1]} channels")
+        return words.shape(array.shape)
+
+    arrays = [(each.entry, a) for each in found if (a := each.entry.item.array(column.key))]
+    odd = Counter(described(array) for _, array in arrays)
+    usual = _usual(column, found[0], {array for _, array in arrays}, aspect, described)
+    verb = "is" if len(found) == 1 else "are"
+    shown = [name for name, _ in odd.most_common(3)] + ["others"] * (len(odd) > 3)
+    return Fault(
+        aspect.severity,
+        f"{len(found):,} of {words.counted(column.counts.total(), 'sample')} {verb} "
+        f"{words.listed(shown, 'or')}, not {usual}",
+        aspect.help,
+        [sample(entry, _detail(array), array.member) for entry, array in arrays],
+        [f"they differ in {aspect.name} from the rest of {column.name}", aspect.loaders],
+    )
+
+
+def _usual(
+    column: Column,
+    first: Outlier,
+    odd: set[Array],
+    aspect: Aspect,
+    described: Callable[[Array], str],
+) -> str:
+    """What the samples beside the first offender are, with ? for an axis that varies."""
+    folder = first.entry.file.rpartition("/")[0]
+    arrays = {i: a for i in first.group.counts if (a := i.array(column.key)) and a not in odd}
+    near = Counter(
+        arrays[entry.item]
+        for entry in first.group.entries(arrays)
+        if entry.file.rpartition("/")[0] == folder
+    )
+    near = (
+        near or Counter({a: n for a, n in column.counts.items() if a not in odd}) or column.counts
+    )
+    if aspect in (_SHAPE, _SIZE):
+        return f"[{', '.join('?' if size is None else str(size) for size in axes_of(near).sizes)}]"
+    return tally(near, described).most_common(1)[0][0]
+
+
+def _detail(array: Array) -> str:
+    return " ".join(filter(None, (words.shape(array.shape), array.dtype, array.mode)))

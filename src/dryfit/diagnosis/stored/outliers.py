@@ -1,0 +1,87 @@
+"""Find the samples that differ from those around them, and spare what differs by design."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis.stored.inspection import norm
+from dryfit.evidence.survey import Entry, Group, Item
+
+View = Callable[[Item], Hashable | None]
+_Folder = tuple[Group, str]
+
+_FOLDER_WITH_ITS_OWN_NORM = 3
+
+
+class Outlier(NamedTuple):
+    group: Group
+    entry: Entry
+    value: Hashable
+    usual: Hashable
+
+
+def outliers(groups: Sequence[Group], view: View, *, classes_agree: bool = False) -> list[Outlier]:
+    """A folder or a split that is alike in itself is another kind of data, and not odd.
+
+    With `classes_agree`, class folders and splits get no such leave.
+    """
+    values = {
+        item: value
+        for group in groups
+        for item in group.counts
+        if item.flaw is None and (value := view(item)) is not None
+    }
+    overall: Counter[Hashable] = Counter()
+    for group in groups:
+        for item, count in group.counts.items():
+            if item in values:
+                overall[values[item]] += count
+    usual = norm(overall)
+    if len(overall) < 2 or (usual is None and not _may_have_local_norms(groups, overall)):
+        return []
+    by_folder: defaultdict[_Folder, Counter[Hashable]] = defaultdict(Counter)
+    for folder, entry in _entries(groups, values):
+        by_folder[folder][values[entry.item]] += 1
+    expected = _expected(by_folder, usual, classes_agree)
+    return [
+        Outlier(folder[0], entry, value, expected[folder])
+        for folder, entry in (_entries(groups, values) if expected else ())
+        if folder in expected and (value := values[entry.item]) != expected[folder]
+    ]
+
+
+def _may_have_local_norms(groups: Sequence[Group], overall: Counter[Hashable]) -> bool:
+    """Saves a pass over every sample where, as in a heap of photos, there are too many values."""
+    folders = sum(len({path.rpartition("/")[0] for path in group.files}) for group in groups)
+    return folders > 1 and 2 * sum(n for _, n in overall.most_common(folders)) > overall.total()
+
+
+def _entries(
+    groups: Sequence[Group], values: dict[Item, Hashable]
+) -> Iterator[tuple[_Folder, Entry]]:
+    for group in groups:
+        for entry in group.entries(values):
+            if entry.item.arrays or entry.record is not None:  # not a file that is no data
+                yield (group, entry.file.rpartition("/")[0]), entry
+
+
+def _expected(
+    by_folder: dict[_Folder, Counter[Hashable]], usual: Hashable | None, classes_agree: bool
+) -> dict[_Folder, Hashable]:
+    own = {folder: norm(counts) for folder, counts in by_folder.items()}
+    if usual is None:
+        with_norm = sum(by_folder[f].total() for f, value in own.items() if value is not None)
+        if with_norm < ODD_SHARE * sum(counts.total() for counts in by_folder.values()):
+            return {}
+        return {folder: value for folder, value in own.items() if value is not None}
+    folders_in = Counter(group for group, _ in by_folder)
+    expected = {}
+    for (group, name), counts in by_folder.items():
+        is_whole = counts.total() >= _FOLDER_WITH_ITS_OWN_NORM or folders_in[group] == 1
+        must_agree = classes_agree and (group.class_folders or folders_in[group] == 1)
+        is_own = is_whole and own[group, name] is not None and not must_agree
+        expected[group, name] = own[group, name] if is_own else usual
+    return expected

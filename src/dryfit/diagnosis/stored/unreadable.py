@@ -1,0 +1,64 @@
+"""unreadable-sample, in stored data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.stored.inspection import Fault, Inspection, norm, sample, tally
+from dryfit.findings import Sample
+
+_HELP = "fetch or export the listed files again, or leave them out of the data set"
+_PICKLED = "`np.load` refuses an array of objects unless `allow_pickle=True`, which can run code"
+_MISNAMED = "Pillow and OpenCV go by content and load them; TensorFlow's decoders fail"
+_COMMON_SUFFIXES = (".jpg", ".jpeg", ".png")
+_ADVICE = {
+    _PICKLED: "save them again as arrays of numbers; lists of unequal length become objects",
+    _MISNAMED: "convert them to the format that their names say",
+}
+
+
+def find(inspection: Inspection) -> Iterator[Fault]:
+    by_loaders: defaultdict[str, list[Sample]] = defaultdict(list)
+    for loaders, offender in (*_flawed(inspection), *_unlike_their_column(inspection)):
+        by_loaders[loaders].append(offender)
+    for loaders, samples in by_loaders.items():
+        noun = "file" if all(each.record is None for each in samples) else "sample"
+        count = words.counted(len(samples), noun)
+        if loaders:
+            advice = _ADVICE.get(loaders, "if yours is such a loader, mend them or leave them out")
+            yield Fault(
+                "warning", f"{count} cannot be read by every loader", advice, samples, [loaders]
+            )
+        else:
+            is_cut = any(
+                each.detail == "truncated" and each.files[0].lower().endswith((".jpg", ".jpeg"))
+                for each in samples
+            )
+            note = "Pillow and TensorFlow raise on a truncated JPEG; OpenCV makes up the rest"
+            yield Fault("error", f"{count} cannot be read", _HELP, samples, [note * is_cut])
+
+
+def _flawed(inspection: Inspection) -> Iterator[tuple[str, Sample]]:
+    for group in inspection.survey.groups:
+        flawed = {item for item in group.counts if item.flaw}
+        for entry in group.entries(flawed):
+            assert entry.item.flaw is not None
+            detail, loaders, member = entry.item.flaw
+            yield loaders, sample(entry, detail, member)
+
+
+def _unlike_their_column(inspection: Inspection) -> Iterator[tuple[str, Sample]]:
+    for column in inspection.columns:
+        kind = norm(tally(column.sorts, lambda array: array.kind))
+        if kind in ("image", "audio"):
+            noun = "an image" if kind == "image" else "sound"
+            for _, entry, array in column.where(lambda array: array.kind in ("text", "bytes")):
+                yield "", sample(entry, f"`{array.key}` is not {noun}", array.member)
+        if norm(tally(column.sorts, lambda array: array.dtype == "object")) is False:
+            for _, entry, array in column.where(lambda array: array.dtype == "object"):
+                yield _PICKLED, sample(entry, "an array of pickled objects", array.member)
+        for _, entry, array in column.where(lambda a: a.format == "TIFF" and not a.key):
+            if entry.file.lower().endswith(_COMMON_SUFFIXES):
+                yield _MISNAMED, sample(entry, f"{array.format}, whatever its name says")

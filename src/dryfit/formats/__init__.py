@@ -1,0 +1,1 @@
+"""Read the facts that a data file stores, mostly from its header. It judges nothing."""

@@ -1,0 +1,82 @@
+"""Remove what a run made, where it is still the run's own."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import itertools
+import os
+import shutil
+import stat
+import subprocess
+import sys
+
+from dryfit.guard.config import RunConfig, is_within
+from dryfit.guard.portable.journal import Journal
+
+
+def remove_made(run: RunConfig) -> list[str]:
+    """Every process of the run must have ended. Returns notes on what had to stay."""
+    with contextlib.closing(Journal(run.shared)) as journal:
+        journal.catch_up()
+    in_use = _being_written() if journal.made else set()
+    stayed = []
+    for path in sorted(journal.made, reverse=True):  # a folder's content comes before it
+        ours = journal.is_ours(path) and path not in in_use
+        if os.path.lexists(path) and not (ours and _remove(path, journal, run)):
+            stayed.append(path)
+    kept = (*run.allowed, *run.caches)
+    stayed = [path for path in stayed if not any(is_within(inner, path) for inner in kept)]
+    if not stayed:
+        return []
+    more = f" and {len(stayed) - 1} more" if len(stayed) > 1 else ""
+    return [f"Left in place, since something else wrote there too: {stayed[0]}{more}."]
+
+
+def _remove(path: str, journal: Journal, run: RunConfig) -> bool:
+    try:
+        if os.path.islink(path) or not os.path.isdir(path):
+            os.unlink(path)
+        elif path in journal.private:
+            shutil.rmtree(path)
+        elif not _hand_over(path, journal, run):
+            os.rmdir(path)
+    except OSError:
+        return False
+    return True
+
+
+def _hand_over(folder: str, journal: Journal, run: RunConfig) -> bool:
+    """Another check may be about to write in a folder that it found here, so it inherits that."""
+    parent = glob.escape(os.path.dirname(os.path.dirname(run.folder)))
+    for other in glob.glob(os.path.join(parent, "dryfit-scratch-*", "run-*", "shared", "journal")):
+        shared = os.path.dirname(other)
+        with contextlib.suppress(OSError):
+            if shared != run.shared and os.stat(other).st_uid == os.geteuid():
+                with contextlib.closing(Journal(shared)) as theirs:
+                    theirs.catch_up()
+                    if any(is_within(used, folder) for used in theirs.used):
+                        theirs.record("made", folder, journal.made[folder])
+                        return True
+    return False
+
+
+def _being_written() -> set[str]:
+    """A real training run may be appending to a log that this run happened to create."""
+    if sys.platform != "linux":
+        return _being_written_by_lsof()
+    opened = set()
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.lstat(link).st_mode & stat.S_IWUSR:
+                opened.add(os.readlink(link))
+    return opened
+
+
+def _being_written_by_lsof() -> set[str]:
+    try:
+        words = ["lsof", "-nP", "-Fan", "-u", str(os.geteuid())]
+        fields = os.fsdecode(subprocess.run(words, capture_output=True).stdout).splitlines()
+    except OSError:
+        return set()
+    return {name[1:] for access, name in itertools.pairwise(fields) if access in ("aw", "au")}

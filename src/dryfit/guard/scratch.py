@@ -1,0 +1,141 @@
+"""The folder that holds one check's evidence and copies, and its removal."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import glob
+import json
+import os
+import shutil
+import stat
+import sys
+import tempfile
+
+from dryfit.errors import UsageError
+from dryfit.guard import config
+from dryfit.guard.config import RunConfig, is_within
+from dryfit.guard.portable.undo import remove_made
+from dryfit.system import descendants
+
+_PREFIX = "dryfit-scratch-"
+_LEAST_ROOM = 4 << 20
+_IN_MEMORY = ("tmpfs", "ramfs")
+
+
+class Scratch:
+    """Locked for as long as the check lives, so that a later check can tell when it is dead."""
+
+    def __init__(self) -> None:
+        parent = _choose_parent()
+        _sweep(parent)
+        try:
+            if free_bytes(parent) < _LEAST_ROOM:
+                raise OSError(0, "no room left")
+            self.path = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
+        except OSError as error:
+            problem = f"cannot keep the guard's copies in {parent}: {error.strerror}"
+            raise UsageError(f"{problem}; point TMPDIR at another disk") from None
+        self.lock = os.open(self.path, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # without locks it is never marked, so never swept
+            fcntl.flock(self.lock, fcntl.LOCK_EX)
+            os.mkdir(os.path.join(self.path, "locked"))
+
+    def close(self) -> None:
+        remove_tree(self.path)
+        os.close(self.lock)
+
+
+def free_bytes(folder: str) -> int:
+    return shutil.disk_usage(folder).free
+
+
+def _choose_parent() -> str:
+    usual = os.path.realpath(tempfile.gettempdir())
+    if "TMPDIR" not in os.environ and _is_in_memory(usual) and os.access("/var/tmp", os.W_OK):
+        return os.path.realpath("/var/tmp")
+    return usual
+
+
+def _is_in_memory(folder: str) -> bool:
+    if sys.platform != "linux":
+        return False
+    from dryfit.system import linux
+
+    mounts = linux.mount_table()
+    point = max((path for path in mounts if is_within(folder, path)), key=len, default=None)
+    return point is not None and mounts[point].filesystem in _IN_MEMORY
+
+
+def _sweep(parent: str) -> None:
+    """Clear up after checks that were killed."""
+    for marker in glob.glob(os.path.join(glob.escape(parent), f"{_PREFIX}*", "locked")):
+        path = os.path.dirname(marker)
+        with contextlib.suppress(OSError):
+            lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                if os.fstat(lock).st_uid == os.geteuid():
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    clear(path)
+            finally:
+                os.close(lock)
+
+
+def clear(path: str) -> None:
+    """Finish what the dead supervisor of the scratch folder `path` left undone."""
+    for folder in glob.glob(os.path.join(glob.escape(path), "run-*")):
+        descendants.end_all(folder)
+        with contextlib.suppress(OSError, ValueError):
+            undo(config.load(folder))
+    remove_tree(path)
+
+
+def undo(run: RunConfig) -> list[str]:
+    """Drop all that a finished run wrote, except its evidence. Returns notes for the user."""
+    try:
+        return _keep_allowed(run) if run.guard == "overlay" else remove_made(run)
+    finally:
+        remove_tree(run.layers)
+        remove_tree(run.shared)
+
+
+def _keep_allowed(run: RunConfig) -> list[str]:
+    """Copy out the allowed paths that could not be mounted: files, and folders not yet made."""
+    try:
+        with open(os.path.join(run.layers, "kept.json"), encoding="utf-8") as file:
+            kept: dict[str, str] = json.load(file)
+    except (OSError, ValueError):
+        return []
+    problems = []
+    for path, written in kept.items():
+        try:
+            _move_out(written, path)
+        except OSError as error:
+            problems.append(f"What the script wrote to {path} was not kept: {error.strerror}.")
+    return problems
+
+
+def _move_out(written: str, path: str) -> None:
+    if os.path.islink(written) or os.path.isfile(written):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        partial = f"{path}.{os.getpid()}.part"  # a full disk must not leave half a file
+        try:
+            os.replace(shutil.move(written, partial), path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(partial)
+    elif os.path.isdir(written):
+        os.makedirs(path, exist_ok=True)
+        for name in os.listdir(written):
+            _move_out(os.path.join(written, name), os.path.join(path, name))
+
+
+def remove_tree(path: str) -> None:
+    """Like `shutil.rmtree`, but also through the locked folders that an overlay leaves."""
+    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            os.chmod(path, stat.S_IRWXU)
+            for name in os.listdir(path):
+                remove_tree(os.path.join(path, name))
+            shutil.rmtree(path, ignore_errors=True)

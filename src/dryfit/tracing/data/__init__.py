@@ -1,0 +1,1 @@
+"""Keep count of the batches, samples and files that the script reads."""

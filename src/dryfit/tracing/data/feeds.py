@@ -1,0 +1,255 @@
+"""Keep count of the data: its passes, batches and samples."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dryfit.evidence.columns import RowBlock
+from dryfit.evidence.data import Batch, Feed, Field, Row
+from dryfit.evidence.graph import Shape, Stack
+from dryfit.evidence.journal import Notepad, Writer
+from dryfit.evidence.run import Phase
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.data.sample_log import Ledger
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.novelty import Novelty
+
+# Data that is rebuilt at another length every epoch must not count as unseen for ever.
+_MOST_FEEDS_AT_ONE_PLACE = 12
+_MOST_OUT_OF_STEP = 4
+_RECENT_BATCHES = 64
+_MOST_FETCHED_AHEAD = 64
+
+Census = Callable[[], Iterator[Row | RowBlock]]
+
+
+@dataclass(eq=False)
+class Source:
+    """The live state of one feed."""
+
+    feed: Feed
+    batches: int | None  # in a pass, where the end is visible
+    unseen: bool = True  # no pass over it has ended yet
+    census: Census | None = None  # yields the samples that are still unread
+    restarts: bool = False  # the census reads the data again from its start
+    finite: bool = False  # the census is sure to end
+    batched: bool = True  # what it delivers has a batch axis
+    itemised: bool = False  # its samples are entered one by one, not counted by the batch
+    in_order: bool = False  # a library fetches ahead of the steps, and skips no batch
+    out_of_step: bool = False  # the script has fetched ahead, or skipped a batch
+    searched: bool = False  # the census has started it over
+    recent: deque[tuple[Sequence[Row], Stack]] = field(
+        default_factory=lambda: deque(maxlen=_RECENT_BATCHES)
+    )
+    failed: bool = False  # it could not make a batch of its first pass
+    phase: Phase | None = None
+    epoch: int = -1
+    position: int = 0
+    delivered: int = 0  # batches, over all passes
+    counted: int = 0  # distinct samples
+    usual_size: int | None = None
+    short_size: int | None = None
+    alike: Sequence[Field] | None = None  # the shapes of all samples so far; empty if they vary
+    describer: Describer = field(default_factory=Describer)
+    novelty: Novelty = field(default_factory=Novelty)
+
+    def begin_pass(self) -> None:
+        if self.epoch < 0 or self.position:
+            self.epoch += 1
+        self.position = 0
+
+
+@dataclass(eq=False)
+class Delivery:
+    """One batch on its way to a step."""
+
+    batch: Batch
+    source: Source | None = None
+    epoch: int | None = None
+    position: int | None = None
+    claimed: bool = False
+
+
+class Feeds:
+    """Every feed that the script has made, and the samples that they gave."""
+
+    def __init__(self, journal: Writer | Notepad, *, real: bool = False) -> None:
+        """In real training only the latest samples are kept, and no batch's values are read."""
+        self._real = real
+        self._waiting: deque[Delivery] = deque(maxlen=_MOST_FETCHED_AHEAD)
+        self.sources: dict[Hashable, Source] = {}
+        self.latest: Delivery | None = None
+        self.samples = 0
+        self._journal = journal
+        self.ledger = Ledger(journal)
+        self._datasets: dict[Hashable, int] = {}
+        self._at_place: Counter[Stack] = Counter()
+
+    def source(
+        self,
+        kind: str,
+        built_at: Stack,
+        *,
+        batches: int | None,
+        length: int | None = None,
+        batch_size: int | None = None,
+        dataset: Hashable = None,
+    ) -> Source:
+        """The feed built at that place with that length, which a script may rebuild each epoch."""
+        key: Hashable = (kind, built_at, batches, length, dataset)
+        if key not in self.sources:
+            self._at_place[built_at] += 1
+            fresh = self._at_place[built_at] <= _MOST_FEEDS_AT_ONE_PLACE
+            key = key if fresh else (kind, built_at)
+            number = self._datasets.setdefault(dataset or key, len(self._datasets))
+            feed = Feed(len(self.sources), number, kind, built_at, length, batch_size)
+            self.sources.setdefault(
+                key,
+                Source(
+                    feed, batches, unseen=fresh, describer=Describer(reads_values=not self._real)
+                ),
+            )
+        return self.sources[key]
+
+    def deliver(
+        self, source: Source, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
+    ) -> Delivery:
+        fields = source.describer.fields(value)
+        size = len(rows) or arrays.batch_size(fields)
+        source.usual_size = source.usual_size or size
+        if size and source.usual_size and size < source.usual_size:
+            source.short_size = size
+        if source.unseen and not source.itemised:
+            count = size or 1 if source.batched else 1
+            source.counted += count
+            self.samples += count
+            each = [*map(_per_sample, fields)] if source.batched else fields
+            self.ledger.tally(each, count)
+            source.alike = each if source.alike in (None, each) else ()
+        usual, short = source.usual_size, source.short_size
+        batch = Batch(fields, size, source.feed, usual, short, rows, tuple(files))
+        self.latest = Delivery(batch, source, source.epoch, source.position)
+        if self._real:
+            self._waiting.append(self.latest)
+        source.position += 1
+        source.delivered += 1
+        if source.position == source.batches:
+            source.unseen = False
+        return self.latest
+
+    def undelivered(self, source: Source, rows: Sequence[Row] = ()) -> Delivery:
+        """Stands for the batch that could not be made."""
+        source.failed = source.unseen
+        batch = Batch((), len(rows) or None, source.feed, source.usual_size, rows=tuple(rows))
+        return Delivery(batch, source, source.epoch, source.position)
+
+    def enter(self, source: Source, rows: Sequence[Row], read_at: Stack = ()) -> int:
+        """Write down the samples that are new, and say how many were."""
+        if self._real and not source.searched:
+            count = len(rows) * source.unseen
+            source.recent.append((rows, read_at))
+        else:
+            count = self.ledger.enter(source.feed.dataset, rows, read_at)
+        self.samples += count
+        source.counted += count
+        return count
+
+    def forget(self) -> None:
+        self.latest, self.ledger = None, Ledger(self._journal)
+        self._waiting.clear()
+        for source in self.sources.values():
+            source.recent.clear()
+            source.itemised &= not source.searched
+            source.searched = source.failed = False
+
+    def enter_recent(self) -> None:
+        for source in self.sources.values():
+            for rows, read_at in source.recent:
+                self.ledger.enter(source.feed.dataset, rows, read_at)
+
+    def unclaimed(self, shapes: Collection[Shape] = ()) -> Delivery | None:
+        """The batch behind a step's inputs, where only order and their `shapes` can tell."""
+        latest = self.latest
+        if latest is None or latest.claimed:
+            return None
+        source = latest.source
+        same_pass = [d for d in self._waiting if d.source is source and d.epoch == latest.epoch]
+        waiting = [delivery for delivery in same_pass if not delivery.claimed]
+        if source is None or (source.in_order and waiting):
+            return next(iter(waiting), latest)
+        source.out_of_step |= len(waiting) > 1
+        if not source.out_of_step:
+            return latest
+        near = same_pass[-_MOST_OUT_OF_STEP:]
+        alike = [d for d in near if any(field.shape in shapes for field in d.batch.fields)]
+        latest.claimed = True
+        if len(alike) == 1:
+            return alike[0]
+        return replace(latest, batch=replace(latest.batch, rows=()))
+
+    def restart(self, source: Source) -> None:
+        """Forget a feed's samples, since its census will read them all again."""
+        forgotten = self.ledger.restart(source.feed.dataset)
+        self.samples -= forgotten if source.itemised else source.counted
+        if len({other.feed.dataset for other in self.sources.values() if other.counted}) <= 1:
+            self.ledger.forget_shapes()
+        source.itemised, source.searched, source.counted = True, True, 0
+
+    def unread(self) -> int | None:
+        """None where the only data still unread has no visible end."""
+        sources = list(self.sources.values())
+        read: Counter[tuple[int, int | None]] = Counter()  # two feeds may read the same samples
+        for source in sources:
+            read[source.feed.dataset, source.feed.length] += source.counted
+        open_feeds = {
+            (source.feed.dataset, source.feed.length) for source in sources if source.unseen
+        }
+        known = sum(max(length - read[key, length], 0) for key, length in open_feeds if length)
+        return known or (None if any(length is None for _, length in open_feeds) else 0)
+
+
+def _per_sample(field: Field) -> Field:
+    return Field(field.key, field.shape[1:], field.dtype)
+
+
+def loose_delivery(fields: Sequence[Field], files: Sequence[str] = ()) -> Delivery:
+    """A batch that came from no feed that dryfit can see."""
+    return Delivery(Batch(tuple(fields), arrays.batch_size(fields), files=tuple(files)))
+
+
+def error_text(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error)[:200]}"
+
+
+def files_by_row(files: Sequence[str], size: int) -> list[tuple[str, ...]]:
+    """Share the files opened for one batch among its rows, where they divide evenly."""
+    each, left = divmod(len(files), size or 1)
+    if left or not each:
+        return [()] * size
+    # Either each sample's files are read together, or all the images and then all the masks.
+    kinds = [(file.rpartition("/")[0], file.rpartition(".")[2]) for file in files]
+    if each > 1 and size > 1 and len(set(kinds[:size])) == 1 and kinds[0] != kinds[size]:
+        return [tuple(files[row::size]) for row in range(size)]
+    return [tuple(files[row * each : (row + 1) * each]) for row in range(size)]
+
+
+def rows_of_batch(
+    describer: Describer, value: Any, files: Sequence[str], start: int | None
+) -> list[Row]:
+    """Cut a ready-made batch into its samples."""
+    parts = [(key, leaf) for key, leaf in arrays.leaves(value) if arrays.is_array(leaf)]
+    parts = [(key, leaf) for key, leaf in parts if arrays.shape_of(leaf)]
+    size = arrays.shape_of(parts[0][1])[0] if parts else 0
+    parts = [(key, arrays.values_of(leaf)) for key, leaf in parts]
+    parts = [(key, values) for key, values in parts if values is not None and len(values) == size]
+    return [
+        Row(
+            None if start is None else start + row,
+            own,
+            tuple(field for key, values in parts for field in describer.fields(values[row], key)),
+        )
+        for row, own in enumerate(files_by_row(files, size))
+    ]

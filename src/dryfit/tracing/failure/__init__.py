@@ -1,0 +1,1 @@
+"""Turn an exception into evidence."""

@@ -1,0 +1,129 @@
+"""Look at what the user's frames hold, without evaluating their expressions again."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+from dryfit.evidence.graph import Ids, Op
+from dryfit.evidence.run import Variable
+from dryfit.tracing import frames
+from dryfit.tracing.data.describer import Describer
+from dryfit.tracing.graph import arrays
+
+MISSING = object()
+_MOST_VARIABLES = 200
+_MOST_BAD_ROWS = 10_000
+_MOST_ENTRIES = 16
+_MOST_VALUES = 200_000_000  # a memory-mapped corpus would take minutes
+_SEARCH_SECONDS = 10.0
+
+
+def peek(node: ast.AST, frame: FrameType) -> Any:
+    """The value of a name, plain attribute or constant subscript; `MISSING` for anything else."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id, MISSING))
+    if isinstance(node, (ast.List, ast.Tuple)):
+        items = [peek(item, frame) for item in node.elts]
+        return MISSING if any(item is MISSING for item in items) else items
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        value = peek(node.operand, frame)
+        return -value if type(value) is int else MISSING
+    if isinstance(node, ast.Attribute):
+        owner = peek(node.value, frame)
+        value = inspect.getattr_static(owner, node.attr, MISSING)
+        return MISSING if hasattr(type(value), "__get__") else value
+    if isinstance(node, ast.Subscript):
+        return _item(peek(node.value, frame), peek(node.slice, frame))
+    return MISSING
+
+
+def _item(container: Any, key: Any) -> Any:
+    if isinstance(container, dict) and type(key) in (str, int):
+        return dict.get(container, key, MISSING)
+    if type(container) in (list, tuple) and type(key) is int and abs(key) < len(container):
+        return container[key]
+    return MISSING
+
+
+def running_frames() -> list[FrameType]:
+    return [frame for frame, _ in frames.callers()]
+
+
+def variables(
+    stack: Iterable[FrameType], op: Op | None, *, sequences: bool
+) -> tuple[Variable, ...]:
+    """The arrays in the user's frames, with their rows that break the limit of `op`.
+
+    With `sequences`, lists and indexable data sets are read too, as a loader would read them.
+    """
+    found: dict[int, Variable] = {}
+    for frame in stack:
+        if frames.owner_of(frame.f_code.co_filename) == "user":
+            names = dict(frame.f_globals) | dict(frame.f_locals)
+            for name, array in _arrays(names):
+                if id(array) not in found and len(found) < _MOST_VARIABLES:
+                    found[id(array)] = describe(name, array, op)
+            for name, value in names.items() if op and "limit" in op.attrs and sequences else ():
+                if op and id(value) not in found and _is_data_set(value):
+                    found[id(value)] = _search(name, value, op)
+    return tuple(found.values())
+
+
+def describe(name: str, array: Any, op: Op | None) -> Variable:
+    shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
+    if (
+        op is None
+        or "limit" not in op.attrs
+        or not 0 < len(shape) <= 4
+        or math.prod(shape) > _MOST_VALUES
+    ):
+        return Variable(name, shape, dtype)
+    limit, allowed = op.attrs["limit"], op.attrs.get("allowed", ())
+    ids = arrays.ids_of(array)
+    if ids is None or not ids.outside(limit, allowed):
+        return Variable(name, shape, dtype)
+    values = arrays.values_of(array)
+    rows = arrays.bad_rows(array, limit, allowed)[:_MOST_BAD_ROWS]
+    ranges: list[tuple[int, Ids]] = [(row, arrays.ids_of(values[row]) or ids) for row in rows]
+    return Variable(name, shape, dtype, tuple(ranges), len(rows) < _MOST_BAD_ROWS)
+
+
+def _is_data_set(value: Any) -> bool:
+    if type(value) is list:
+        return len(value) > _MOST_ENTRIES
+    getter = getattr(type(value), "__getitem__", None)
+    own = frames.is_users(getter) or type(value).__module__ == "datasets.arrow_dataset"
+    return own and hasattr(type(value), "__len__")
+
+
+def _search(name: str, samples: Any, op: Op) -> Variable:
+    limit, allowed = op.attrs["limit"], op.attrs.get("allowed", ())
+    rank, deadline = len(op.id_input.shape) - 1, time.monotonic() + _SEARCH_SECONDS
+    describer, bad = Describer(), []
+    try:
+        count = len(samples)
+        for index in range(count):
+            fields = [f for f in describer.fields(samples[index]) if len(f.shape) == rank]
+            bad += [(index, f.ids) for f in fields if f.ids and f.ids.outside(limit, allowed)][:1]
+            if time.monotonic() > deadline or len(bad) >= _MOST_BAD_ROWS:
+                return Variable(name, (count,), "", tuple(bad), complete=False)
+    except Exception:  # it was no data set after all
+        return Variable(name, (), "")
+    return Variable(name, (count,), "", tuple(bad))
+
+
+def _arrays(names: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in names.items():
+        if arrays.is_array(value):
+            yield name, value
+        elif type(value) in (dict, tuple) and len(value) <= _MOST_ENTRIES and name[:2] != "__":
+            inner = arrays.leaves(value, name)
+            yield from ((key, leaf) for key, leaf in inner if arrays.is_array(leaf))

@@ -1,0 +1,1 @@
+"""Record tensors and the operations between them."""

@@ -1,0 +1,177 @@
+"""Build the graph of tensors and operations while the script computes."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dryfit.evidence.graph import Kind, Layer, Op, Shape, Tensor
+from dryfit.tracing import frames
+from dryfit.tracing.graph import arrays
+from dryfit.tracing.side_table import SideTable
+
+if TYPE_CHECKING:
+    from dryfit.tracing.data.feeds import Delivery
+
+# A trail may reach back this many steps. Without a bound, `total += loss` would keep every step.
+_GENERATIONS = 3
+_MOST_OPS = 20_000
+_KEEPS_VALUES = frozenset({"copy", "reshape", "permute", "index"})
+
+
+class Call(NamedTuple):
+    """An adapter's translation of one call, with the framework's own arrays as inputs."""
+
+    name: str
+    kind: Kind
+    inputs: Sequence[Any]
+    attrs: Mapping[str, Any] = {}
+
+
+class Entry(NamedTuple):
+    tensor: Tensor
+    delivery: Delivery | None
+    step: int
+    generation: int = 0
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.paused = 0
+        self.layers: list[Layer] = []
+        # Arrays that a framework may have swapped for placeholders of the same shape.
+        self.stand_ins: list[Entry] = []
+
+
+class Recorder:
+    """Maps live arrays to their `Tensor` in a side table, which holds no array alive."""
+
+    def __init__(self, on_limit: Callable[[Op], None]) -> None:
+        self.thread = _Thread()
+        self.step = 0
+        self.outputs: list[Tensor] = []
+        self.weight_of: list[Callable[[Any], Tensor | None]] = []
+        self._entries: SideTable[Entry] = SideTable()
+        self._on_limit = on_limit
+
+    @contextmanager
+    def paused(self, paused: bool = True) -> Iterator[None]:
+        before, self.thread.paused = self.thread.paused, paused
+        try:
+            yield
+        finally:
+            self.thread.paused = before
+
+    @contextmanager
+    def inside(self, layer: Layer) -> Iterator[None]:
+        self.thread.layers.append(layer)
+        try:
+            yield
+        finally:
+            self.thread.layers.pop()
+
+    @contextmanager
+    def standing_in(self, values: Sequence[Any]) -> Iterator[None]:
+        before = self.thread.stand_ins
+        self.thread.stand_ins = [*filter(None, map(self.known, values))] or before
+        try:
+            yield
+        finally:
+            self.thread.stand_ins = before
+
+    def known(self, array: Any) -> Entry | None:
+        return self._entries.get(array)
+
+    def unclaimed(self, values: Sequence[Any]) -> Delivery | None:
+        """The batch that these arrays come from, if no step has taken it yet."""
+        entries = filter(None, map(self.known, values))
+        return next((e.delivery for e in entries if e.delivery and not e.delivery.claimed), None)
+
+    def bind(
+        self, array: Any, tensor: Tensor, delivery: Delivery | None = None, generation: int = 0
+    ) -> None:
+        self._entries.set(array, Entry(tensor, delivery, self.step, generation))
+
+    def label(self, value: Any, delivery: Delivery | None, key: str = "batch") -> None:
+        """Mark the arrays inside `value` as data."""
+        ids = {field.key: field.ids for field in delivery.batch.fields} if delivery else {}
+        for name, leaf in arrays.leaves(value, key):
+            if arrays.is_array(leaf):
+                shape, dtype = arrays.shape_of(leaf), arrays.dtype_of(leaf)
+                tensor = Tensor(
+                    shape, dtype, role="data", name=name, source=name, fed=True, ids=ids.get(name)
+                )
+                self.bind(leaf, tensor, delivery)
+
+    def entry(self, array: Any) -> Entry:
+        """What is known of an array; a bare leaf if nothing is."""
+        if isinstance(array, Tensor):
+            return Entry(array, None, self.step)
+        found = self.known(array)
+        if found is not None:
+            return found
+        for weight_of in self.weight_of:
+            if (weight := weight_of(array)) is not None:
+                return Entry(weight, None, self.step)
+        shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
+        alike = [entry for entry in self.thread.stand_ins if entry.tensor.shape == shape]
+        if len(alike) == 1 and shape:
+            # A likeness of shape says nothing of the values.
+            return alike[0]._replace(tensor=dataclasses.replace(alike[0].tensor, source=""))
+        return Entry(Tensor(shape, dtype), None, self.step)
+
+    def op(self, call: Call, inputs: Sequence[Tensor] | None = None) -> Op:
+        """The operation for a call that is running now."""
+        if inputs is None:
+            inputs = [self.entry(array).tensor for array in call.inputs]
+        if "limit" in call.attrs:
+            inputs = _with_ids(call, list(inputs))
+        at, library = frames.locate(frames.callers())
+        layer = self.thread.layers[-1] if self.thread.layers else None
+        return Op(call.name, call.kind, tuple(inputs), call.attrs, at, layer, library)
+
+    def record(self, call: Call, outputs: Sequence[Any]) -> None:
+        entries = [self._aged(self.entry(array)) for array in call.inputs]
+        op = self.op(call, [entry.tensor for entry in entries])
+        generation = max((entry.generation for entry in entries), default=0)
+        delivery = next((entry.delivery for entry in entries if entry.delivery), None)
+        fed = any(tensor.fed for tensor in op.inputs)
+        learned = "makes" in op.attrs or any(tensor.learned for tensor in op.inputs)
+        copied = op.inputs[0] if op.kind in _KEEPS_VALUES and op.inputs else Tensor(())
+        for slot, array in enumerate(outputs):
+            shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
+            whole = copied.whole and (op.kind != "index" or _is_most_of(shape, copied.shape))
+            tensor = Tensor(
+                shape, dtype, op, slot, source=copied.source, whole=whole, fed=fed, learned=learned
+            )
+            self.bind(array, tensor, delivery, generation)
+            if slot == 0 and len(self.outputs) < _MOST_OPS:
+                self.outputs.append(tensor)
+        if "limit" in op.attrs:
+            self._on_limit(op)
+
+    def _aged(self, entry: Entry) -> Entry:
+        if entry.step == self.step and len(self.outputs) < _MOST_OPS:
+            return entry
+        if entry.generation < _GENERATIONS:
+            return entry._replace(generation=entry.generation + 1)
+        return Entry(dataclasses.replace(entry.tensor, op=None), None, self.step)
+
+
+def _is_most_of(part: Shape, whole: Shape) -> bool:
+    return 2 * math.prod(part) > math.prod(whole)
+
+
+def _with_ids(call: Call, inputs: list[Tensor]) -> list[Tensor]:
+    position = int(call.kind == "loss")
+    array = call.inputs[position]
+    ids = None if isinstance(array, Tensor) else arrays.ids_of(array)
+    if ids is not None:
+        limit, allowed = call.attrs["limit"], call.attrs.get("allowed", ())
+        rows = arrays.bad_rows(array, limit, allowed) if ids.outside(limit, allowed) else []
+        inputs[position] = dataclasses.replace(inputs[position], ids=ids, bad_rows=tuple(rows))
+    return inputs

@@ -1,0 +1,1 @@
+"""Decide which steps to compute, and when to stop."""

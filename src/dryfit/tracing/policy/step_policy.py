@@ -1,0 +1,85 @@
+"""Choose between computing and replaying one model or step function."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
+
+from dryfit.evidence.data import Field
+from dryfit.evidence.graph import Tensor
+from dryfit.evidence.run import Gap
+from dryfit.tracing.policy.id_limits import Limits
+from dryfit.tracing.policy.novelty import Novelty
+
+if TYPE_CHECKING:
+    from dryfit.tracing.session import Session
+    from dryfit.tracing.steps import Step
+
+Choice = Literal["needed", "optional", "replay"]
+
+# Seconds of optional computing in a whole check, up to which each kind of step is still computed.
+_FOR_VARIANTS = 1.5
+_FOR_RISKY_STEPS = 10.0
+_FOR_BROKEN_LIMITS = 20.0
+_MOST_UNCOMPUTED = 100_000
+
+
+class Gate:
+    def __init__(self, session: Session) -> None:
+        self.limits = Limits()
+        self.value_dependent = False
+        self._session = session
+        self._novelty = Novelty()
+        self._strided = False
+
+    def choose(self, step: Step, fields: Sequence[Field], *, careful: bool = False) -> Choice:
+        novel = self._novelty.judge(fields)
+        if novel == "new" or step.novel or step.forced:
+            return "needed"
+        spent = self._session.steps.optional_seconds
+        if any(step.limits.broken(step.delivery.batch.fields)):
+            # A limit on part of a field may be broken by every batch, and mean nothing.
+            return "optional" if spent < _FOR_BROKEN_LIMITS else "replay"
+        rounds_anew = self._strided and novel == "variant" and self._novelty.has_new_residue(fields)
+        if (self.value_dependent or rounds_anew) and spent < _FOR_RISKY_STEPS:
+            return "optional"
+        return "optional" if (novel == "variant" or careful) and spent < _FOR_VARIANTS else "replay"
+
+    @contextmanager
+    def computing(self, choice: Choice, fields: Sequence[Field]) -> Iterator[None]:
+        """Wraps a real call. One that fails teaches nothing, so its like is computed again."""
+        session, started = self._session, time.perf_counter()
+        fresh = self._novelty.judge(fields) == "new"
+        traced = len(session.recorder.outputs)
+        session.steps.mark_computed()
+        session.pace.holds += fresh
+        try:
+            yield
+        finally:
+            session.pace.tick()
+            session.pace.holds -= fresh
+            if choice == "optional":
+                session.steps.optional_seconds += time.perf_counter() - started
+        if fresh:
+            session.pace.saw_novelty()
+        self._novelty.learn(fields)
+        self._study(session.recorder.outputs[traced:])
+
+    def replaying(self, fields: Sequence[Field]) -> None:
+        steps = self._session.steps
+        steps.mark_replayed()
+        if self.value_dependent:
+            self._session.gap(
+                Gap("some shapes depend on values, and not every step with those was computed")
+            )
+        novel = self._novelty.judge(fields)
+        if novel == "variant" and len(steps.uncomputed_shapes) < _MOST_UNCOMPUTED:
+            steps.uncomputed_shapes.add(hash(tuple(field.shape for field in fields)))
+
+    def _study(self, outputs: Sequence[Tensor]) -> None:
+        for op in (tensor.op for tensor in outputs):
+            if op is not None:
+                self.value_dependent |= op.kind == "select" or "value_dependent" in op.attrs
+                self._strided |= op.kind == "window" and max(op.attrs.get("stride") or (1,)) > 1
