@@ -1,4 +1,7 @@
-"""Errors that dryfit shows as one line, without a traceback."""
+"""Errors that dryfit shows as one line, without a traceback, and how its own bugs are shown."""
+
+import os
+import traceback
 
 
 class UsageError(ValueError):
@@ -7,3 +10,13 @@ class UsageError(ValueError):
 
 class ScriptSyntaxError(ValueError):
     """The script is not valid Python, so nothing was run."""
+
+
+def is_debugging() -> bool:
+    return bool(os.environ.get("DRYFIT_DEBUG"))
+
+
+def show_if_debugging() -> None:
+    """In an `except` block that keeps a bug of dryfit's from the user."""
+    if is_debugging():
+        traceback.print_exc()

@@ -10,11 +10,11 @@ import importlib
 import json
 import os
 import time
-import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dryfit.checking.interruption import Interruption
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.run import EVERY_STEP, Plan
 from dryfit.findings import Coverage, Report
 from dryfit.launch.launcher import Launcher
@@ -99,8 +99,7 @@ def _usual_plan() -> Plan:
 
 def _own_bug(dossier: Dossier, guard: str, error: Exception) -> Outcome:
     """Whatever went wrong in dryfit, the user still sees what went wrong in the script."""
-    if os.environ.get("DRYFIT_DEBUG"):
-        traceback.print_exception(error)
+    show_if_debugging()
     progress, failure = dossier.trainer.progress, dossier.failure
     reason = f"the diagnosis: dryfit itself failed with {error!r}"
     covered = Coverage(progress.steps, progress.computed, progress.samples, guard, (reason,))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import traceback
-
 from dryfit.checking.judgement import Judgement
 from dryfit.checking.run_record import Dossier
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.run import Plan
 from dryfit.guard.config import RunConfig
 from dryfit.guard.script_view import scripts_view
@@ -21,6 +19,5 @@ def take_pictures(dossier: Dossier, plan: Plan, run: RunConfig) -> Pictures:
         with scripts_view(run) as locate:
             return take(findings, read, locate)
     except Exception:  # pictures must not cost the report
-        if os.environ.get("DRYFIT_DEBUG"):
-            traceback.print_exc()
+        show_if_debugging()
         return Pictures()

@@ -16,6 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import dryfit
+from dryfit.errors import is_debugging
 from dryfit.formats import limits
 from dryfit.scanning.dispatch import WorkerDied
 from dryfit.scanning.reading import Chunk, Result
@@ -74,7 +75,7 @@ class LocalPool:
                 [sys.executable, "-c", _PROGRAM, *path, home],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=None if os.environ.get("DRYFIT_DEBUG") else subprocess.DEVNULL,
+                stderr=None if is_debugging() else subprocess.DEVNULL,
                 env={**os.environ, **_ONE_THREAD},
                 start_new_session=True,  # Ctrl-C is for the scan, which then ends its workers
             )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import traceback
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from dryfit.diagnosis.names import require_known
 from dryfit.diagnosis.stored.judge import judge
-from dryfit.errors import UsageError
+from dryfit.errors import UsageError, show_if_debugging
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.survey import NOT_DATA, Survey
 from dryfit.findings import Coverage, Report, Verdict
@@ -74,8 +72,7 @@ def scan_with(
         )
         return Outcome(report, cut_short=True), Overview()
     except Exception as error:
-        if os.environ.get("DRYFIT_DEBUG"):
-            traceback.print_exception(error)
+        show_if_debugging()
         reason = f"everything: dryfit itself failed with {error!r}"
         return Outcome(Report("inconclusive", coverage=Coverage(not_covered=(reason,)))), Overview()
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.journal import Notepad, Writer
 from dryfit.evidence.run import Gap, Plan, Sources
@@ -100,8 +100,7 @@ class Session:
         try:
             yield
         except Exception as error:
-            if os.environ.get("DRYFIT_DEBUG"):
-                sys.excepthook(type(error), error, error.__traceback__)
+            show_if_debugging()
             self.gap(
                 Gap(f"dryfit failed at {task} ({type(error).__name__}) and went on without it")
             )

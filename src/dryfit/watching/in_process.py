@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
 
 from dryfit import frameworks
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.journal import Notepad
 from dryfit.findings import Report
 from dryfit.report.phrases import cause_text
@@ -53,8 +53,7 @@ class Watch:
             outcome = crash_report.conclude(Dossier(self._notepad), self._command or _own_check())
             crash_report.deliver(outcome, self._destinations)
         except Exception as bug:  # it must not take the place of the program's own error
-            if os.environ.get("DRYFIT_DEBUG"):
-                traceback.print_exc()
+            show_if_debugging()
             tell([f"could not explain this error ({bug!r})"])
             return None
         finally:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import traceback
 from collections.abc import Collection
 from typing import NamedTuple
 
 from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.stored.inspection import Fault, Inspection
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.survey import Survey
 from dryfit.findings import Finding, When
 
@@ -27,8 +26,7 @@ def judge(survey: Survey, ignored: Collection[str]) -> Judged:
             faults = cause.survey(inspection) if cause.survey else ()
             findings += [_finding(name, fault, complete) for fault in faults]
         except Exception as error:  # one rule's bug must not silence the others
-            if os.environ.get("DRYFIT_DEBUG"):
-                traceback.print_exception(error)
+            show_if_debugging()
             troubles.append(f"dryfit failed at its rule for {name} ({error!r})")
     kept = [f for f in findings if f.severity == "error" or f.cause not in ignored]
     kept.sort(key=lambda finding: finding.severity != "error")

@@ -9,12 +9,12 @@ import re
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
+from dryfit.errors import show_if_debugging
 from dryfit.patching import auditing
 from dryfit.patching.patches import Patches
 from dryfit.tracing import frames
@@ -43,8 +43,7 @@ def harmlessly(work: Callable[[], object], seconds: float) -> None:
         with _restrained(seconds):
             work()
     except Halt:
-        if os.environ.get("DRYFIT_DEBUG"):
-            traceback.print_exc()
+        show_if_debugging()
 
 
 @contextmanager
