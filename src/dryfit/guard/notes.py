@@ -1,4 +1,4 @@
-"""Sentences on what the guard held back, written by any process of a run."""
+"""What any process of a run has to tell the user: what was held back, and what was let through."""
 
 from __future__ import annotations
 
@@ -10,22 +10,20 @@ _given: set[tuple[str, str]] = set()
 
 
 def add(shared: str, sentence: str) -> None:
-    if sum(folder == shared for folder, _ in _given) >= _MOST:
-        sentence = "More was held back than is listed here."
-    if (shared, sentence) in _given:
-        return
-    _given.add((shared, sentence))
-    line = sentence.replace("\n", " ").encode(errors="replace") + b"\n"
-    with contextlib.suppress(OSError), open(os.path.join(shared, "notes"), "ab") as file:
-        file.write(line)
+    _append(os.path.join(shared, "notes"), sentence, "More was held back than is listed here.")
 
 
 def read(shared: str) -> list[str]:
-    try:
-        with open(os.path.join(shared, "notes"), encoding="utf-8", errors="replace") as file:
-            return file.read().splitlines()
-    except OSError:
-        return []
+    return _lines(os.path.join(shared, "notes"))
+
+
+def really_wrote(shared: str, name: str) -> None:
+    """Have the report name a URL or path that was changed for real."""
+    _append(os.path.join(shared, "written"), name, "more under the allowed paths")
+
+
+def really_written(shared: str) -> list[str]:
+    return _lines(os.path.join(shared, "written"))
 
 
 def no_room(folder: str) -> str:
@@ -34,3 +32,21 @@ def no_room(folder: str) -> str:
         f"There was no room left in {disk} for the guard's copies of what the script wrote;"
         " point TMPDIR at a larger disk."
     )
+
+
+def _append(path: str, text: str, once_full: str) -> None:
+    if (path, text) not in _given and sum(other == path for other, _ in _given) >= _MOST:
+        text = once_full
+    if (path, text) in _given:
+        return
+    _given.add((path, text))
+    with contextlib.suppress(OSError), open(path, "ab") as file:
+        file.write(text.replace("\n", " ").encode(errors="replace") + b"\n")
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read().splitlines()
+    except OSError:
+        return []
