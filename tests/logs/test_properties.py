@@ -11,7 +11,7 @@ from logged import GRIDS, only, traceback
 import dryfit
 from dryfit.logs import errors, reading, templates
 from dryfit.logs.explain import run_explain
-from dryfit.logs.forms import FORMS, complaint_in
+from dryfit.logs.wordings import WORDINGS, facts_in
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 SIZES = [-1, 0, 1, 1, 2, 3, 4, 8, 9, 32, 32, 64, 100, 10**17]
@@ -34,11 +34,11 @@ def filled(template, shape, number):
 
 
 def test_no_form_is_hidden_by_an_earlier_one_of_another_kind():
-    for form in FORMS:
-        message = templates.plain(filled(form.template, lambda: "[5, 7]", lambda: 1))
-        own, first = form.read(message), complaint_in(message)
-        assert own is not None, form.template
-        assert (first.kind, first.problem) == (own.kind, own.problem), form.template
+    for wording in WORDINGS:
+        message = templates.plain(filled(wording.template, lambda: "[5, 7]", lambda: 1))
+        own, first = wording.read(message), facts_in(message)
+        assert own is not None, wording.template
+        assert (first.kind, first.problem) == (own.kind, own.problem), wording.template
 
 
 @pytest.mark.parametrize("function", ["loss", "__getitem__", "forward"])
@@ -51,8 +51,8 @@ def test_every_form_with_any_numbers_is_explained(function):
     def shape():
         return str([size() for _ in range(chance.randrange(5))]).replace("-1", "None")
 
-    for form in FORMS:
-        message = filled(form.template, shape, size)
+    for wording in WORDINGS:
+        message = filled(wording.template, shape, size)
         report = dryfit.explain(traceback(message).replace("in main", f"in {function}"))
         assert len(report.findings) == 1, message
         assert report.coverage.not_covered[1:] == (), message  # so no rule failed

@@ -13,7 +13,7 @@ from dryfit.evidence.data import Field, Row, Rows
 from dryfit.evidence.graph import Ids, Op, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, follow
-from dryfit.lineage.clash import find_clash
+from dryfit.lineage.mismatch import find_mismatch
 from dryfit.source.config_files import entries_of
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.graph import arrays, operator_kinds
@@ -31,20 +31,22 @@ def numpy_refuses(action):
     return False
 
 
-def clashes(kind, *given, **attrs):
-    return find_clash(Op("op", kind, tuple(map(Tensor, given)), attrs)) is not None
+def mismatches(kind, *given, **attrs):
+    return find_mismatch(Op("op", kind, tuple(map(Tensor, given)), attrs)) is not None
 
 
 @quick
 @given(SHAPES, SHAPES)
 def test_clashes_are_found_where_numpy_refuses(a, b):
     x, y = np.ones(a), np.ones(b)
-    assert clashes("elementwise", a, b) == numpy_refuses(lambda: x + y)
-    assert clashes("join", a, b, stacks=True) == numpy_refuses(lambda: np.stack([x, y]))
-    assert clashes("reshape", a, target=(*b, -1)) == numpy_refuses(lambda: x.reshape(*b, -1))
+    assert mismatches("elementwise", a, b) == numpy_refuses(lambda: x + y)
+    assert mismatches("join", a, b, stacks=True) == numpy_refuses(lambda: np.stack([x, y]))
+    assert mismatches("reshape", a, target=(*b, -1)) == numpy_refuses(lambda: x.reshape(*b, -1))
     if a and b:
-        assert clashes("contract", a, b) == numpy_refuses(lambda: x @ y)
-        assert clashes("join", a, b, axis=-1) == numpy_refuses(lambda: np.concatenate([x, y], -1))
+        assert mismatches("contract", a, b) == numpy_refuses(lambda: x @ y)
+        assert mismatches("join", a, b, axis=-1) == numpy_refuses(
+            lambda: np.concatenate([x, y], -1)
+        )
 
 
 @quick
@@ -133,7 +135,7 @@ def test_a_deep_graph_with_shared_nodes_survives_the_journal():
         tensor = Tensor((2,), op=Op("add", "elementwise", (tensor, tensor)))
     copy = codec.decode(codec.encode(tensor))
     assert copy.op.inputs[0] is copy.op.inputs[1]
-    assert len(follow(Axis(copy, 0)).hops) == 5000
+    assert len(follow(Axis(copy, 0)).steps) == 5000
 
 
 IDS = st.lists(st.integers(0, 300), min_size=1, max_size=200)

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from dryfit.diagnosis import diagnose
-from dryfit.diagnosis.case import Case
 from dryfit.diagnosis.catalogue import CAUSES
-from dryfit.diagnosis.population import Population
+from dryfit.diagnosis.runs import diagnose
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.datasets import Dataset
 from dryfit.evidence.data import Batch, Feed, Field, Row
 from dryfit.evidence.graph import Ids, Op, Place, Tensor
 from dryfit.evidence.run import Failure, Moment, Trace
@@ -51,7 +51,7 @@ def case(failed, samples=(), batch=None, error="RuntimeError", message="size mis
     failure = Failure(
         error, message, at=HERE, op=failed, batch=batch, **{"stage": "step", **fields}
     )
-    return Case(failure, datasets=lambda: {0: Population(list(samples), complete=True)})
+    return Case(failure, datasets=lambda: {0: Dataset(list(samples), complete=True)})
 
 
 def ids_loss(scores, target):
@@ -160,7 +160,7 @@ def test_a_rule_that_fails_is_reported_and_the_others_go_on(monkeypatch):
 def silent(column, row):
     table = out(op("elementwise", column, row, name="sub"), 30, 30)
     trace = Trace((table, out(op("reduce", table))), Moment(), Batch((), size=30))
-    return [verdict.cause.name for verdict in diagnose.suspicious(Case(Failure("", "")), trace)]
+    return [candidate.cause.name for candidate in diagnose.suspicious(Case(Failure("", "")), trace)]
 
 
 def test_a_table_of_outputs_against_targets_is_suspect_and_a_pairwise_one_is_not():

@@ -37,10 +37,13 @@ MODEL = "def build(width, classes=9):\n    return Linear(width, classes)\n"
 def test_a_number_is_followed_to_its_setting(files, expected):
     project = Project({f"/{name}": text for name, text in {"model.py": MODEL, **files}.items()})
     stack = (Place("/model.py", 2), Place("/train.py", len(files["train.py"].split("\n"))))
-    knob = flow.knob_for(flow.flow_from(project, stack), 9)
-    assert (knob.place.file[1:], knob.place.line, knob.name) == expected
+    constant = flow.constant_equal_to(flow.flow_from(project, stack), 9)
+    assert (constant.place.file[1:], constant.place.line, constant.name) == expected
 
 
 def test_circular_and_broken_source_is_harmless():
     project = Project({"/a.py": "def f(n):\n    return f(n)\nx = f(x)", "/b.py": "def ("})
-    assert flow.knob_for(flow.flow_from(project, (Place("/a.py", 3), Place("/b.py", 1))), 9) is None
+    assert (
+        flow.constant_equal_to(flow.flow_from(project, (Place("/a.py", 3), Place("/b.py", 1))), 9)
+        is None
+    )

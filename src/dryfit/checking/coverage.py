@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Place
 from dryfit.evidence.run import Progress
 from dryfit.findings import DataSummary, Location, ShapeCount

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator
 
 from dryfit.checking import retry
 from dryfit.checking.run_record import Dossier
-from dryfit.diagnosis import diagnose, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.diagnose import Verdict
+from dryfit.diagnosis import words
+from dryfit.diagnosis.runs import diagnose
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.graph import Op
 from dryfit.evidence.run import Failure, Overflow, Plan, Progress, Swallowed, Trace
 from dryfit.findings import Finding
@@ -20,26 +21,26 @@ class Judgement:
     def __init__(self, dossier: Dossier, plan: Plan) -> None:
         self._dossier = dossier
         self._base = dossier.case()
-        self.crash: Verdict | None = None
+        self.crash: Candidate | None = None
         # A failure that replay may have caused, with the cause that it would have had.
-        self.doubt: tuple[Failure, Verdict | None] | None = None
-        self._swallowed: list[tuple[Swallowed, Verdict, Progress]] = []
+        self.doubt: tuple[Failure, Candidate | None] | None = None
+        self._swallowed: list[tuple[Swallowed, Candidate, Progress]] = []
         self._bases = {
             name: self._base_of(name) for name in dossier.ranks or [dossier.trainer_name]
         }
         for name, base in self._bases.items():
             for caught in dossier.processes[name].all(Swallowed):
-                verdict = diagnose.explain(dataclasses.replace(base, failure=caught.failure))
-                if verdict is not None and retry.is_trusted(caught.failure, verdict, plan):
-                    self._swallowed.append((caught, verdict, dossier.processes[name].progress))
-                elif verdict is not None:
-                    self.doubt = (caught.failure, verdict)
+                candidate = diagnose.explain(dataclasses.replace(base, failure=caught.failure))
+                if candidate is not None and retry.is_trusted(caught.failure, candidate, plan):
+                    self._swallowed.append((caught, candidate, dossier.processes[name].progress))
+                elif candidate is not None:
+                    self.doubt = (caught.failure, candidate)
         if (failure := dossier.failure) is not None:
-            verdict = diagnose.explain(dataclasses.replace(self._base, failure=failure))
-            if retry.is_trusted(failure, verdict, plan):
-                self.crash = verdict
+            candidate = diagnose.explain(dataclasses.replace(self._base, failure=failure))
+            if retry.is_trusted(failure, candidate, plan):
+                self.crash = candidate
             else:
-                self.doubt = (failure, verdict)
+                self.doubt = (failure, candidate)
 
     @property
     def troubles(self) -> list[str]:
@@ -52,19 +53,19 @@ class Judgement:
         """One for each fault, errors first."""
         found: dict[object, Finding] = {}
         explained: set[object] = set()
-        for verdict, finding in self._candidates():
-            ops = filter(None, (verdict.diagnosis.explains, verdict.case.op))
+        for candidate, finding in self._candidates():
+            ops = filter(None, (candidate.diagnosis.explains, candidate.case.op))
             sites = {(finding.cause, _site(op)) for op in ops}
-            dropped = finding.severity == "warning" and self._is_ignored(verdict, ignored)
+            dropped = finding.severity == "warning" and self._is_ignored(candidate, ignored)
             if not dropped and not sites & explained:
                 found.setdefault((finding.cause, finding.change_at[:1]), finding)
             explained |= sites
         return tuple(sorted(found.values(), key=lambda finding: finding.severity != "error"))
 
-    def _candidates(self) -> Iterator[tuple[Verdict, Finding]]:
+    def _candidates(self) -> Iterator[tuple[Candidate, Finding]]:
         if self.crash is not None:
             yield self.crash, diagnose.finding_of(self.crash, "error")
-        for caught, verdict, progress in self._swallowed:
+        for caught, candidate, progress in self._swallowed:
             lost, total = (
                 progress.aborted.get(caught.site, 1),
                 progress.training_steps,
@@ -74,23 +75,23 @@ class Judgement:
                 "the script catches this error and goes on: "
                 f"it aborted {lost:,} of {words.counted(max(total, lost), 'training step')}"
             )
-            yield verdict, diagnose.finding_of(verdict, "error" if fatal else "warning", [note])
+            yield candidate, diagnose.finding_of(candidate, "error" if fatal else "warning", [note])
         for name, base in self._bases.items():
             process = self._dossier.processes[name]
             silent = [diagnose.overflowing(base, overflow) for overflow in process.all(Overflow)]
             silent += [v for trace in process.all(Trace) for v in diagnose.suspicious(base, trace)]
             yield from ((v, diagnose.finding_of(v, "warning")) for v in silent if v is not None)
 
-    def _is_ignored(self, verdict: Verdict, ignored: Collection[str]) -> bool:
-        return verdict.cause.name in {*ignored, *_ignored_by_comment(verdict.case, verdict)}
+    def _is_ignored(self, candidate: Candidate, ignored: Collection[str]) -> bool:
+        return candidate.cause.name in {*ignored, *_ignored_by_comment(candidate.case, candidate)}
 
 
 def _site(op: Op) -> object:
     return op.at[:1]
 
 
-def _ignored_by_comment(case: Case, verdict: Verdict) -> Iterator[str]:
-    for place in filter(None, (case.raised_at, *verdict.diagnosis.change_at)):
+def _ignored_by_comment(case: Case, candidate: Candidate) -> Iterator[str]:
+    for place in filter(None, (case.raised_at, *candidate.diagnosis.change_at)):
         line = "".join(
             case.project.files.get(place.file, "").split("\n")[place.line - 1 : place.line]
         )

@@ -9,7 +9,7 @@ from dryfit.checking import retry
 from dryfit.checking.forecast import Forecast
 from dryfit.checking.interruption import Interruption
 from dryfit.checking.run_record import Dossier
-from dryfit.diagnosis import diagnose
+from dryfit.diagnosis.runs import diagnose
 from dryfit.evidence import messages
 from dryfit.evidence.journal import Reader
 from dryfit.evidence.run import Failure
@@ -92,18 +92,18 @@ class _Watch:
 
     def _announce(self, failure: Failure) -> None:
         case = self._dossier.case(failure)
-        verdict = diagnose.explain(case)
+        candidate = diagnose.explain(case)
         in_data = failure.stage in ("sample", "batching")
-        if not retry.is_trusted(failure, verdict) and not in_data:
+        if not retry.is_trusted(failure, candidate) and not in_data:
             self._deadline = time.monotonic()
             return
         where = f"{case.where(case.raised_at)}: " if case.raised_at else ""
-        if verdict is not None and (verdict.diagnosis.samples or not in_data):
-            self._live.found(f"error[{verdict.cause.name}]: {where}{verdict.diagnosis.message}")
+        if candidate is not None and (candidate.diagnosis.samples or not in_data):
+            self._live.found(f"error[{candidate.cause.name}]: {where}{candidate.diagnosis.message}")
         elif messages.mentions_shapes(failure.message) and case.may_be_about_shapes:
             self._live.found(f"error: {where}{failure.message}")
-        blames_samples = verdict is not None and (
-            verdict.cause.needs_all_samples or verdict.diagnosis.samples
+        blames_samples = candidate is not None and (
+            candidate.cause.needs_all_samples or candidate.diagnosis.samples
         )
         if not in_data and not blames_samples:
             self._deadline = time.monotonic() + _BRIEF_SEARCH

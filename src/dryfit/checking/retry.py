@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from dryfit.diagnosis.diagnose import Verdict
+from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.run import EVERY_STEP, Failure, Plan, Progress
 from dryfit.lineage.axes import ancestors
 
@@ -14,41 +14,41 @@ _FEWEST_REAL_STEPS = 3
 _MAY_COME_OF_VALUES = ("shape-mismatch", "empty-sample", "batch-of-one")
 
 
-def is_trusted(failure: Failure, verdict: Verdict | None, plan: Plan | None = None) -> bool:
+def is_trusted(failure: Failure, candidate: Candidate | None, plan: Plan | None = None) -> bool:
     if failure.faithful or (failure.op is not None and failure.op.kind == "checkpoint"):
         return True
     if failure.stage in ("sample", "batching") and not failure.moment.epoch:
         return True  # the data was laid out before the model had a say
-    if verdict is None or _depends_on_values(failure, verdict):
+    if candidate is None or _depends_on_values(failure, candidate):
         return False
     number = failure.moment.number
     computed = plan is not None and any(low < number <= high for low, high in plan.compute)
     return failure.settled or (computed and plan is not None and not plan.shorten)
 
 
-def _depends_on_values(failure: Failure, verdict: Verdict) -> bool:
+def _depends_on_values(failure: Failure, candidate: Candidate) -> bool:
     tensors = list(ancestors(*failure.op.inputs)) if failure.op else []
     masks = (t.op.inputs[-1] for t in tensors if t.op and t.op.kind == "select" and t.op.inputs)
     if any(mask.learned for mask in masks):
         return True
-    if verdict.cause.name == "shape-mismatch" and not failure.settled:
+    if candidate.cause.name == "shape-mismatch" and not failure.settled:
         return True
     feed = failure.batch.feed if failure.batch else None
     from_a_loader = feed is not None and feed.kind != "arrays"
     traced_to_data = failure.stage == "outside" and any(tensor.fed for tensor in tensors)
-    from_the_data = verdict.diagnosis.samples or from_a_loader or traced_to_data
-    return verdict.cause.name in _MAY_COME_OF_VALUES and not from_the_data
+    from_the_data = candidate.diagnosis.samples or from_a_loader or traced_to_data
+    return candidate.cause.name in _MAY_COME_OF_VALUES and not from_the_data
 
 
 def next_plan(
-    plan: Plan, failure: Failure, verdict: Verdict | None, progress: Progress
+    plan: Plan, failure: Failure, candidate: Candidate | None, progress: Progress
 ) -> Plan | None:
     """A plan that removes the likeliest cause of doubt; None when none is left to remove."""
     if progress.shortened_passes:
         return dataclasses.replace(plan, shorten=False)
     if plan.compute == EVERY_STEP:
         return None
-    if verdict is None or plan.compute or _depends_on_values(failure, verdict):
+    if candidate is None or plan.compute or _depends_on_values(failure, candidate):
         return dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
     each = progress.compute_seconds / max(progress.computed, 1)
     steps = max(_FEWEST_REAL_STEPS, int(_SECONDS_OF_REAL_STEPS / max(each, 1e-4)))

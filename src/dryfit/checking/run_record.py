@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dryfit.diagnosis import population
-from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.runs import datasets
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.data import Tally
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.graph import Shape
@@ -63,7 +63,7 @@ class Dossier:
         self.guard_notes: tuple[str, ...] = ()
         self.pictures: Pictures | None = None
         self._reader = reader
-        self._gathered: dict[str, Mapping[int, population.Population]] = {}
+        self._gathered: dict[str, Mapping[int, datasets.Dataset]] = {}
 
     def update(self) -> None:
         self._gathered.clear()
@@ -163,10 +163,10 @@ class Dossier:
         datasets = functools.partial(self._datasets, name)
         return Case(failure or Failure("", ""), Project(self.sources), datasets, os.getcwd())
 
-    def _datasets(self, name: str) -> Mapping[int, population.Population]:
+    def _datasets(self, name: str) -> Mapping[int, datasets.Dataset]:
         if name not in self._gathered:
             with collector_off():
-                self._gathered[name] = population.gather(self._reader.rows(name))
+                self._gathered[name] = datasets.gather(self._reader.rows(name))
         return self._gathered[name]
 
 

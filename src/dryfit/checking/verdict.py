@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from dryfit.checking import coverage
 from dryfit.checking.judgement import Judgement
 from dryfit.checking.run_record import Dossier
-from dryfit.diagnosis.case import Case
 from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import cells
 from dryfit.evidence.graph import Place
 from dryfit.evidence.run import Failure

@@ -12,9 +12,9 @@ from dryfit.evidence.graph import Op, Place
 from dryfit.findings import Sample
 
 if TYPE_CHECKING:
-    from dryfit.diagnosis.case import Case
-    from dryfit.diagnosis.logs.clues import Clues
-    from dryfit.diagnosis.stored.inspection import Fault, Inspection
+    from dryfit.diagnosis.logs.case import LogCase
+    from dryfit.diagnosis.runs.case import Case
+    from dryfit.diagnosis.stored.case import Fault, ScanCase
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Cause:
     suspect: Callable[[Case], Diagnosis | None] | None = None
     # The rest of the data must be read before the finding is whole.
     needs_all_samples: bool = False
-    guess: Callable[[Clues], Iterable[Guess]] | None = None
-    survey: Callable[[Inspection], Iterable[Fault]] | None = None
+    guess: Callable[[LogCase], Iterable[Guess]] | None = None
+    survey: Callable[[ScanCase], Iterable[Fault]] | None = None
 
     @property
     def description(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dryfit.evidence.graph import ANY, Layer, Op, Shape
 from dryfit.lineage import grids
-from dryfit.lineage.axes import Axis, Hop, Trail, follow, is_batch
+from dryfit.lineage.axes import Axis, AxisStep, Trail, follow, is_batch
 
 _MOST_LISTED = 6
 
@@ -60,13 +60,13 @@ def origin(trail: Trail) -> str:
         return "the batch size"
     text = _set_by(last) if last else _given(start)
     if start.size != trail.axis.size and start.size != ANY:
-        changers = dict.fromkeys(hop.op.name for hop in grids.resizing(trail) if _changes(hop))
+        changers = dict.fromkeys(step.op.name for step in grids.resizing(trail) if _changes(step))
         return f"what {listed(list(changers))} made of {start.size}, {text}"
     return text
 
 
-def _changes(hop: Hop) -> bool:
-    return hop.before is not None and hop.before.size != hop.after.size
+def _changes(step: AxisStep) -> bool:
+    return step.before is not None and step.before.size != step.after.size
 
 
 def _given(axis: Axis) -> str:
@@ -87,23 +87,23 @@ def data_key(key: str) -> str:
     return "the model's input" if key.startswith("input") else f"`{key}`"
 
 
-def _set_by(hop: Hop) -> str:
-    name = operation(hop.op)
-    if hop.relation == "merged":
-        return f"{product(hop.parts)}, merged by {name}"
-    if hop.relation == "joined":
+def _set_by(step: AxisStep) -> str:
+    name = operation(step.op)
+    if step.relation == "merged":
+        return f"{product(step.parts)}, merged by {name}"
+    if step.relation == "joined":
         return (
-            f"{' + '.join(str(part.size) for part in hop.parts[:_MOST_LISTED])}, joined by {name}"
+            f"{' + '.join(str(part.size) for part in step.parts[:_MOST_LISTED])}, joined by {name}"
         )
     return {
         "made": f"the width of {name}",
         "created": f"a size given to {name}",
         "fixed": f"the output size of {name}",
         "inserted": f"an axis added by {name}",
-        "regrouped": f"what {name} made of {grid(part.size for part in hop.parts)}",
+        "regrouped": f"what {name} made of {grid(part.size for part in step.parts)}",
         "stacked": f"the number of tensors given to {name}",
         "selected": f"the number of rows that {name} keeps",
-    }.get(hop.relation, f"set by {name}, beyond which it cannot be followed")
+    }.get(step.relation, f"set by {name}, beyond which it cannot be followed")
 
 
 def product(parts: Sequence[Axis]) -> str:
@@ -119,19 +119,19 @@ def product(parts: Sequence[Axis]) -> str:
     return " x ".join(map(term, parts))
 
 
-def hop_note(hop: Hop) -> str:
+def step_note(step: AxisStep) -> str:
     """One line of an operand's trail."""
-    if hop.before is not None:
-        return f"{hop.before.size} becomes {hop.after.size}"
-    size = hop.after.size
-    if hop.relation in ("merged", "regrouped"):
-        return f"{product(hop.parts)} becomes {size}"
+    if step.before is not None:
+        return f"{step.before.size} becomes {step.after.size}"
+    size = step.after.size
+    if step.relation in ("merged", "regrouped"):
+        return f"{product(step.parts)} becomes {size}"
     return {
         "made": f"gives {size}",
         "selected": f"keeps {counted(size, 'row')}",
-        "joined": f"{' + '.join(str(part.size) for part in hop.parts[:_MOST_LISTED])} = {size}",
+        "joined": f"{' + '.join(str(part.size) for part in step.parts[:_MOST_LISTED])} = {size}",
         "unknown": f"gives {size}; it cannot be followed further",
-    }.get(hop.relation, f"sets it to {size}")
+    }.get(step.relation, f"sets it to {size}")
 
 
 def leftover(total: int, size: int) -> str:

@@ -12,7 +12,7 @@ ANY = -1  # the size of an axis that is unknown, or free to vary
 # Ids that by convention mean "no label here".
 VOID_IDS = (-100, -1, 255)
 
-Kind = Literal[
+OpKind = Literal[
     "copy",  # same values and shape: casts, moves, detaches
     "elementwise",  # broadcasts its inputs
     "reshape",  # `target`, `squeezes_all`
@@ -36,7 +36,7 @@ Kind = Literal[
     "checkpoint",  # inputs alternate: the model's weight, the saved weight
     "other",  # not known, so trails end here
 ]
-Role = Literal["", "data", "parameter", "declared", "saved"]
+TensorRole = Literal["", "data", "parameter", "declared", "saved"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ class Tensor:
     dtype: str = ""
     op: Op | None = field(default=None, repr=False)
     slot: int = 0  # which of the operation's outputs it is
-    role: Role = ""
+    role: TensorRole = ""
     name: str = ""  # a batch's key, a weight's name or a variable's
     layer: Layer | None = None  # the owner of a weight
     source: str = ""  # the batch key whose values it holds unchanged
@@ -118,7 +118,7 @@ class Op:
     """
 
     name: str
-    kind: Kind
+    kind: OpKind
     inputs: tuple[Tensor, ...] = field(default=(), repr=False)
     attrs: Mapping[str, Any] = field(default_factory=dict)
     at: Stack = ()

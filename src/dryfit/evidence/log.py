@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from dryfit.evidence.graph import Kind, Shape
+from dryfit.evidence.graph import OpKind, Shape
 from dryfit.evidence.run import Stage
 
 Problem = Literal[
@@ -26,7 +26,7 @@ Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ErrorFacts:
     """What an error message objects to. By `kind`, the left and right of each pair are:
 
     loss: the prediction, the target.          layer, signature: what came, what was expected.
@@ -35,7 +35,7 @@ class Complaint:
     checkpoint: the saved, the model's.        window: the input, the kernel.
     """
 
-    kind: Kind
+    kind: OpKind
     problem: Problem
     operation: str = ""
     left: Shape | None = None
@@ -79,7 +79,7 @@ class Crash:
 
     error: str
     message: str
-    complaint: Complaint
+    facts: ErrorFacts
     frames: tuple[Frame, ...] = ()  # outermost first
     node: str = ""  # of a TensorFlow graph
     layer: str = ""
@@ -90,7 +90,7 @@ class Crash:
     rank: int | None = None
     batch_size: int | None = None  # where the text states one
     count: int = 1
-    variants: tuple[Complaint, ...] = ()  # repeats with other numbers
+    variants: tuple[ErrorFacts, ...] = ()  # repeats with other numbers
     bugs: tuple[KnownBug, ...] = ()
 
     @property

@@ -39,7 +39,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Hop:
+class AxisStep:
     """One operation's part in an axis. The trail goes on at `before`, or ends where it is None."""
 
     op: Op
@@ -60,33 +60,33 @@ class Trail:
     """An axis's history, newest first."""
 
     axis: Axis
-    hops: tuple[Hop, ...]
+    steps: tuple[AxisStep, ...]
     origin: Axis
 
     @property
-    def last(self) -> Hop | None:
+    def last(self) -> AxisStep | None:
         """The operation that set the axis, unless it came from a tensor that was given."""
-        return self.hops[-1] if self.hops and self.hops[-1].before is None else None
+        return self.steps[-1] if self.steps and self.steps[-1].before is None else None
 
     @property
     def ending(self) -> str:
         """The last relation, or the role of the tensor that the axis came from."""
         return self.last.relation if self.last else self.origin.tensor.role or "given"
 
-    def having(self, *relations: Relation) -> list[Hop]:
-        return [hop for hop in self.hops if hop.relation in relations]
+    def having(self, *relations: Relation) -> list[AxisStep]:
+        return [step for step in self.steps if step.relation in relations]
 
 
 def follow(axis: Axis) -> Trail:
-    hops: list[Hop] = []
+    steps: list[AxisStep] = []
     current = axis
     while (op := current.tensor.op) is not None and current.tensor.role != "data":
-        hop = _step_back(op, current)
-        hops.append(hop)
-        if hop.before is None:
+        step = _step_back(op, current)
+        steps.append(step)
+        if step.before is None:
             break
-        current = hop.before
-    return Trail(axis, tuple(hops), current)
+        current = step.before
+    return Trail(axis, tuple(steps), current)
 
 
 def unflattened(left: Trail, right: Trail) -> list[tuple[Trail, Trail]]:
@@ -110,45 +110,45 @@ def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
                 queue.append(parent)
 
 
-def _step_back(op: Op, axis: Axis) -> Hop:
+def _step_back(op: Op, axis: Axis) -> AxisStep:
     rank, makes = len(axis.tensor.shape), op.attrs.get("makes")
     if makes is not None and axis.index == makes % rank:
-        return Hop(op, axis, "made")
+        return AxisStep(op, axis, "made")
     if op.kind == "create":
-        return Hop(op, axis, "created")
+        return AxisStep(op, axis, "created")
     rule = _RULES.get(op.kind)
-    return (rule(op, axis) if rule and op.inputs else None) or Hop(op, axis, "unknown")
+    return (rule(op, axis) if rule and op.inputs else None) or AxisStep(op, axis, "unknown")
 
 
 def _from(
     op: Op, axis: Axis, tensor: Tensor, index: int | None, changed: Relation = "cut"
-) -> Hop | None:
+) -> AxisStep | None:
     if index is None or not 0 <= index < len(tensor.shape):
         return None
     before = Axis(tensor, index)
-    return Hop(op, axis, "same" if before.size == axis.size else changed, before)
+    return AxisStep(op, axis, "same" if before.size == axis.size else changed, before)
 
 
-def _in_place(op: Op, axis: Axis) -> Hop | None:
+def _in_place(op: Op, axis: Axis) -> AxisStep | None:
     same_rank = len(op.inputs[0].shape) == len(axis.tensor.shape)
     return _from(op, axis, op.inputs[0], axis.index) if same_rank else None
 
 
-def _best(op: Op, axis: Axis, candidates: Sequence[Axis]) -> Hop | None:
+def _best(op: Op, axis: Axis, candidates: Sequence[Axis]) -> AxisStep | None:
     """Of the inputs that have this size, the one whose past says most."""
     fitting = [candidate for candidate in candidates if candidate.size == axis.size]
     chosen = max(fitting, key=lambda c: (c.tensor.fed, c.tensor.op is not None), default=None)
-    return Hop(op, axis, "same", chosen) if chosen else None
+    return AxisStep(op, axis, "same", chosen) if chosen else None
 
 
-def _elementwise(op: Op, axis: Axis) -> Hop | None:
+def _elementwise(op: Op, axis: Axis) -> AxisStep | None:
     back = len(axis.tensor.shape) - axis.index
     return _best(
         op, axis, [Axis(t, len(t.shape) - back) for t in op.inputs if len(t.shape) >= back]
     )
 
 
-def _reshape(op: Op, axis: Axis) -> Hop | None:
+def _reshape(op: Op, axis: Axis) -> AxisStep | None:
     source, after = op.inputs[0], axis.tensor.shape
     for old, new in shapes.regroup(source.shape, after):
         if axis.index in new:
@@ -156,8 +156,8 @@ def _reshape(op: Op, axis: Axis) -> Hop | None:
                 return _from(op, axis, source, old[0])
             parts = tuple(Axis(source, index) for index in old)
             if len(new) == 1 and _is_pixel_shuffle(parts):
-                return Hop(op, axis, "scaled", parts[0])
-            return Hop(op, axis, "merged" if len(new) == 1 else "regrouped", parts=parts)
+                return AxisStep(op, axis, "scaled", parts[0])
+            return AxisStep(op, axis, "merged" if len(new) == 1 else "regrouped", parts=parts)
     if axis.size != 1:
         return None
     if source.shape[: axis.index + 1] == after[: axis.index + 1]:
@@ -165,7 +165,7 @@ def _reshape(op: Op, axis: Axis) -> Hop | None:
     back = len(after) - axis.index
     if source.shape[-back:] == after[-back:]:
         return _from(op, axis, source, len(source.shape) - back)
-    return Hop(op, axis, "inserted")
+    return AxisStep(op, axis, "inserted")
 
 
 def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
@@ -178,7 +178,7 @@ def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
     return follow(split.parts[0]).ending == "made" and bool(follow(parts[0]).having("windowed"))
 
 
-def _permute(op: Op, axis: Axis) -> Hop | None:
+def _permute(op: Op, axis: Axis) -> AxisStep | None:
     order, source = op.attrs.get("order"), op.inputs[0]
     if order is not None and len(order) == len(source.shape) == len(axis.tensor.shape):
         return _from(op, axis, source, order[axis.index])
@@ -186,74 +186,78 @@ def _permute(op: Op, axis: Axis) -> Hop | None:
     return _from(op, axis, source, source.shape.index(axis.size)) if unique else None
 
 
-def _spatial(op: Op, axis: Axis) -> Hop | None:
-    hop = _in_place(op, axis)
+def _spatial(op: Op, axis: Axis) -> AxisStep | None:
+    step = _in_place(op, axis)
     channels = op.attrs.get("channel_axis", 1)
-    if hop is None or axis.index == channels or (axis.index == 0 and channels != -1):
-        return hop
+    if step is None or axis.index == channels or (axis.index == 0 and channels != -1):
+        return step
     if op.attrs.get("to_size"):
-        return Hop(op, axis, "fixed")
-    return Hop(op, axis, "windowed" if op.kind == "window" else "scaled", hop.before)
+        return AxisStep(op, axis, "fixed")
+    return AxisStep(op, axis, "windowed" if op.kind == "window" else "scaled", step.before)
 
 
-def _contract(op: Op, axis: Axis) -> Hop | None:
+def _contract(op: Op, axis: Axis) -> AxisStep | None:
     spelled = shapes.letters_of(op.attrs.get("equation"), [t.shape for t in op.inputs])
     if spelled is None or len(spelled[1]) != len(axis.tensor.shape):
         return None
     letter = spelled[1][axis.index]
     pairs = zip(op.inputs, spelled[0], strict=True)
-    hop = _best(op, axis, [Axis(t, term.index(letter)) for t, term in pairs if letter in term])
-    is_weight = hop and hop.before and hop.before.tensor.learned and not hop.before.tensor.fed
-    return Hop(op, axis, "made", parts=(hop.before,)) if is_weight and hop and hop.before else hop
+    step = _best(op, axis, [Axis(t, term.index(letter)) for t, term in pairs if letter in term])
+    is_weight = step and step.before and step.before.tensor.learned and not step.before.tensor.fed
+    return (
+        AxisStep(op, axis, "made", parts=(step.before,))
+        if is_weight and step and step.before
+        else step
+    )
 
 
-def _join(op: Op, axis: Axis) -> Hop | None:
+def _join(op: Op, axis: Axis) -> AxisStep | None:
     joined, index = op.attrs.get("axis", 0) % len(axis.tensor.shape), axis.index
     if op.attrs.get("stacks"):
         if index == joined:
-            return Hop(op, axis, "stacked")
+            return AxisStep(op, axis, "stacked")
         index -= index > joined
     parts = tuple(Axis(tensor, index) for tensor in op.inputs if index < len(tensor.shape))
     if axis.index == joined and len(parts) > 1:
-        return Hop(op, axis, "joined", parts=parts)
+        return AxisStep(op, axis, "joined", parts=parts)
     return _best(op, axis, parts)
 
 
-def _reduce(op: Op, axis: Axis) -> Hop | None:
+def _reduce(op: Op, axis: Axis) -> AxisStep | None:
     source = op.inputs[0]
     rank = len(source.shape)
     reduced = {n % rank for n in op.attrs.get("axes") or range(rank)} if rank else set()
     if rank == len(axis.tensor.shape):
-        return Hop(op, axis, "inserted") if axis.index in reduced else _in_place(op, axis)
+        return AxisStep(op, axis, "inserted") if axis.index in reduced else _in_place(op, axis)
     kept = [n for n in range(rank) if n not in reduced]
     return (
         _from(op, axis, source, kept[axis.index]) if len(kept) == len(axis.tensor.shape) else None
     )
 
 
-def _index(op: Op, axis: Axis) -> Hop | None:
+def _index(op: Op, axis: Axis) -> AxisStep | None:
     axes = op.attrs.get("axes")
     if axes is None or len(axes) != len(axis.tensor.shape):
         return None
     if axes[axis.index] is None:
-        return Hop(op, axis, "inserted")
+        return AxisStep(op, axis, "inserted")
     return _from(op, axis, op.inputs[0], axes[axis.index])
 
 
-def _select(op: Op, axis: Axis) -> Hop | None:
+def _select(op: Op, axis: Axis) -> AxisStep | None:
     at, source = op.attrs.get("axis", 0), op.inputs[0]
     if axis.index == at:
-        return Hop(op, axis, "selected")
+        return AxisStep(op, axis, "selected")
     if at is None or len(op.inputs) == 1:
         return None
     back = len(axis.tensor.shape) - axis.index
     return _from(op, axis, source, axis.index if axis.index < at else len(source.shape) - back)
 
 
-def _lookup(op: Op, axis: Axis) -> Hop | None:
+def _lookup(op: Op, axis: Axis) -> AxisStep | None:
     ids, rank = op.inputs[0], len(axis.tensor.shape)
     if op.attrs.get("one_hot") and axis.index == rank - 1:
-        return Hop(op, axis, "created")
+        return AxisStep(op, axis, "created")
     start = op.attrs.get("table_axis", 0) if len(op.inputs) > 1 else 0
     if len(op.inputs) == 1 or rank == len(ids.shape) == len(op.inputs[1].shape):
         return _from(op, axis, ids, axis.index)
@@ -264,23 +268,23 @@ def _lookup(op: Op, axis: Axis) -> Hop | None:
     return _from(op, axis, table, index)
 
 
-def _layer(op: Op, axis: Axis) -> Hop | None:
+def _layer(op: Op, axis: Axis) -> AxisStep | None:
     if "axes" not in op.attrs:
         return _in_place(op, axis)
     maps, slot = op.attrs["axes"], axis.tensor.slot
     if slot >= len(maps) or len(maps[slot]) != len(axis.tensor.shape):
         return None
     index = maps[slot][axis.index]
-    return Hop(op, axis, "created") if index is None else _from(op, axis, op.inputs[0], index)
+    return AxisStep(op, axis, "created") if index is None else _from(op, axis, op.inputs[0], index)
 
 
-def _loss(op: Op, axis: Axis) -> Hop | None:
+def _loss(op: Op, axis: Axis) -> AxisStep | None:
     target = op.inputs[1]
     kept = axis.index < len(target.shape) and target.shape[axis.index] in (axis.size, ANY)
     return _from(op, axis, target, axis.index) if kept else None
 
 
-_RULES: dict[str, Callable[[Op, Axis], Hop | None]] = {
+_RULES: dict[str, Callable[[Op, Axis], AxisStep | None]] = {
     "copy": _in_place,
     "pad": _in_place,
     "signature": _in_place,
@@ -304,7 +308,7 @@ def is_batch(trail: Trail) -> bool:
     """Whether an axis counts the samples of a batch."""
     if trail.having("cut", "windowed", "scaled"):
         return False
-    for hop in trail.hops:
-        if hop.before is not None and hop.op.attrs.get("batch_axis") is not None:
-            return bool(hop.before.index == hop.op.attrs["batch_axis"])
+    for step in trail.steps:
+        if step.before is not None and step.op.attrs.get("batch_axis") is not None:
+            return bool(step.before.index == step.op.attrs["batch_axis"])
     return trail.ending == "data" and trail.origin.index == 0

@@ -6,65 +6,65 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from dryfit.lineage import shapes
-from dryfit.lineage.axes import Hop, Trail
+from dryfit.lineage.axes import AxisStep, Trail
 
 _FURTHEST = 512
 
 
-def resizing(trail: Trail) -> list[Hop]:
+def resizing(trail: Trail) -> list[AxisStep]:
     """The hops that can change the size, oldest first."""
     return trail.having("windowed", "scaled", "cut")[::-1]
 
 
-def factor(hop: Hop) -> Fraction:
+def factor(step: AxisStep) -> Fraction:
     """By how much a hop divides the size."""
-    if hop.relation == "windowed":
-        stride = shapes.window_of(hop.op.attrs, hop.position)[1]
-        return Fraction(1, stride) if hop.op.attrs.get("transposed") else Fraction(stride)
-    if hop.relation == "scaled" and hop.before and hop.before.size > 0 and hop.after.size > 0:
-        return Fraction(hop.before.size, hop.after.size).limit_denominator(16)
+    if step.relation == "windowed":
+        stride = shapes.window_of(step.op.attrs, step.position)[1]
+        return Fraction(1, stride) if step.op.attrs.get("transposed") else Fraction(stride)
+    if step.relation == "scaled" and step.before and step.before.size > 0 and step.after.size > 0:
+        return Fraction(step.before.size, step.after.size).limit_denominator(16)
     return Fraction(1)
 
 
 def stride(trail: Trail) -> Fraction:
     """By how much the whole trail divides the size."""
     total = Fraction(1)
-    for hop in resizing(trail):
-        total *= factor(hop)
+    for step in resizing(trail):
+        total *= factor(step)
     return total
 
 
 def deepest_stride(trail: Trail) -> int:
     deepest = total = Fraction(1)
-    for hop in resizing(trail):
-        total *= factor(hop)
+    for step in resizing(trail):
+        total *= factor(step)
         deepest = max(deepest, total)
     return int(deepest)
 
 
-def after(hop: Hop, size: int) -> int:
+def after(step: AxisStep, size: int) -> int:
     """The hop's output for another input size."""
-    if hop.relation == "windowed" and not hop.op.attrs.get("transposed"):
-        return shapes.after_window(size, hop.op.attrs, hop.position)
-    before = hop.before.size if hop.before else size
-    return hop.after.size + int((size - before) / factor(hop))
+    if step.relation == "windowed" and not step.op.attrs.get("transposed"):
+        return shapes.after_window(size, step.op.attrs, step.position)
+    before = step.before.size if step.before else size
+    return step.after.size + int((size - before) / factor(step))
 
 
 def simulate(trail: Trail, size: int) -> int:
     """The axis's final size had it started at `size`; 0 if it runs out on the way."""
-    for hop in resizing(trail):
-        size = after(hop, size)
+    for step in resizing(trail):
+        size = after(step, size)
         if size < 1:
             return 0
     return size
 
 
-def rounds(hop: Hop) -> bool:
+def rounds(step: AxisStep) -> bool:
     """Whether a strided hop left part of its input over, or padded it up."""
-    step = factor(hop)
-    if hop.before is None or step <= 1:
+    divisor = factor(step)
+    if step.before is None or divisor <= 1:
         return False
-    return hop.after.size * step != hop.before.size
+    return step.after.size * divisor != step.before.size
 
 
 def nearest(size: int, works: Callable[[int], bool]) -> list[int]:

@@ -39,8 +39,8 @@ def disagreeing(left: Shape, right: Shape, *, broadcasts: bool) -> list[tuple[in
     """The pairs of axes, aligned from the right, whose sizes do not go together."""
     free = (ANY, 1) if broadcasts else (ANY,)
     pairs = zip(range(len(left))[::-1], range(len(right))[::-1], strict=False)
-    clashes = [(i, j) for i, j in pairs if left[i] != right[j]]
-    return [(i, j) for i, j in clashes if left[i] not in free and right[j] not in free][::-1]
+    mismatches = [(i, j) for i, j in pairs if left[i] != right[j]]
+    return [(i, j) for i, j in mismatches if left[i] not in free and right[j] not in free][::-1]
 
 
 def fits_reshape(shape: Shape, target: Shape) -> bool:

@@ -7,8 +7,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable
 
-from dryfit.evidence.log import Complaint, Crash
-from dryfit.logs import circumstances, complaints, known_bugs, tracebacks
+from dryfit.evidence.log import Crash, ErrorFacts
+from dryfit.logs import classify, context, known_bugs, tracebacks
 from dryfit.logs.errors import Error, errors_in, is_introduction
 
 _MOST_CRASHES = 5
@@ -47,7 +47,7 @@ class Log:
         """A short text with no error's name in it may end in the message alone."""
         above, _, last = text.strip().rpartition("\n")
         for error in (*errors_in([f"{above}\nError: {last}"]), *errors_in([f"Error: {text}"])):
-            if not self.crashes and complaints.is_unmistakable(error.message):
+            if not self.crashes and classify.is_unmistakable(error.message):
                 self._take(error)
 
     def _take(self, error: Error) -> None:
@@ -68,27 +68,27 @@ class Log:
             self.other = (error.name, first_line)
 
     def _crash_of(self, error: Error) -> Crash | None:
-        if not complaints.may_concern_shapes(error.name, error.message, error.lead):
+        if not classify.may_concern_shapes(error.name, error.message, error.lead):
             return None
         frames = tracebacks.frames_of(error)
-        complaint = complaints.complaint_of(error.name, error.message, frames, error.before)
-        if complaint is None:
+        facts = classify.facts_of(error.name, error.message, frames, error.before)
+        if facts is None:
             return None
-        epoch, step = circumstances.progress_before(error.before)
+        epoch, step = context.progress_before(error.before)
         whole = error.before[-300:].rpartition("\n")[2] + error.after
         crash = Crash(
             error.name,
-            complaints.essence(error.name, error.message),
-            complaint,
+            classify.essence(error.name, error.message),
+            facts,
             frames,
-            node=circumstances.node_in(error.after),
-            layer=circumstances.layer_in(error.message),
-            stage=circumstances.stage_of(frames, complaint, whole[:2_000]),
-            phase=circumstances.phase_of(frames),
+            node=context.node_in(error.after),
+            layer=context.layer_in(error.message),
+            stage=context.stage_of(frames, facts, whole[:2_000]),
+            phase=context.phase_of(frames),
             epoch=epoch,
             step=step,
             rank=error.rank,
-            batch_size=circumstances.batch_size_in(error.before),
+            batch_size=context.batch_size_in(error.before),
         )
         return dataclasses.replace(
             crash, bugs=known_bugs.matching(crash, error.before + error.after)
@@ -112,18 +112,18 @@ class Log:
         return len(self.crashes) - 1
 
 
-def _numbers(complaint: Complaint) -> frozenset[object]:
+def _numbers(facts: ErrorFacts) -> frozenset[object]:
     """What disagrees, whichever side it is on. Empty where the message does not say."""
-    left, right = complaint.left, complaint.right
+    left, right = facts.left, facts.right
     if left and right and len(left) == len(right):
         return frozenset(
             frozenset(pair) for pair in zip(left, right, strict=True) if pair[0] != pair[1]
         )
-    return frozenset({left, right, *(complaint.sizes or ()), complaint.ranks} - {None})
+    return frozenset({left, right, *(facts.sizes or ()), facts.ranks} - {None})
 
 
 def _is_repeat(known: Crash, crash: Crash) -> bool:
-    first, second = known.complaint, crash.complaint
+    first, second = known.facts, crash.facts
     if (first.kind, first.problem) != (second.kind, second.problem):
         return False
     if _numbers(first) == _numbers(second) or not _numbers(first) or not _numbers(second):
@@ -137,11 +137,11 @@ def _is_repeat(known: Crash, crash: Crash) -> bool:
 
 def _merged(known: Crash, crash: Crash, *, retold: bool = False) -> Crash:
     """TensorFlow tells one error several times, each with a part of what is known."""
-    told, told_again = _numbers(known.complaint), _numbers(crash.complaint)
+    told, told_again = _numbers(known.facts), _numbers(crash.facts)
     is_same = retold or told == told_again or not told or not told_again
     variants = known.variants
     if not is_same and told_again not in map(_numbers, variants):
-        variants = (*variants, crash.complaint)[:_MOST_VARIANTS]
+        variants = (*variants, crash.facts)[:_MOST_VARIANTS]
     merged = dataclasses.replace(
         known,
         count=known.count + (not retold),
@@ -150,8 +150,8 @@ def _merged(known: Crash, crash: Crash, *, retold: bool = False) -> Crash:
     )
     if not is_same and known.site is not None:
         return merged
-    if told_again and (not told or (retold and known.complaint.kind == crash.complaint.kind)):
-        merged = dataclasses.replace(merged, complaint=crash.complaint, message=crash.message)
+    if told_again and (not told or (retold and known.facts.kind == crash.facts.kind)):
+        merged = dataclasses.replace(merged, facts=crash.facts, message=crash.message)
     if known.error.startswith(("INVALID", "Invalid ")) or known.error in ("Error", "Assertion"):
         merged = dataclasses.replace(merged, error=crash.error, message=crash.message)
     outer = [frame for frame in crash.frames if frame not in known.frames]

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs import ranking
+from dryfit.diagnosis.logs.diagnose import guessed_finding
 from dryfit.evidence.log import Crash
 from dryfit.findings import Coverage, Report, Verdict
 from dryfit.logs import reading
@@ -24,7 +24,7 @@ def run_explain(chunks: Iterable[str]) -> Outcome:
     gaps = list(_gaps(log))
     # One with no traceback was caught and printed, or only quoted.
     crashes = sorted(log.crashes, key=lambda crash: not crash.frames)
-    findings = tuple(ranking.finding_of(crash, _command(crash), gaps) for crash in crashes)
+    findings = tuple(guessed_finding(crash, _command(crash), gaps) for crash in crashes)
     verdict: Verdict = "faulty" if findings else "inconclusive"
     return Outcome(Report(verdict, findings, Coverage(not_covered=tuple(gaps))), _sources(crashes))
 

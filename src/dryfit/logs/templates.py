@@ -3,7 +3,7 @@
 A template is a message with its variable parts named:
 
     {left} {right}   the two shapes         {a} {b}    the two sizes that disagree
-    {m} {n}          the numbers of axes    {axis} {joined} {position}   as in `Complaint`
+    {m} {n}          the numbers of axes    {axis} {joined} {position}   as in `ErrorFacts`
     {name}           the operation          {wanted}   the target's shape that a prediction implies
     {multiple}       what a count must divide by
     {_} {#}          a shape or a number of no interest          ...   a short stretch of anything
@@ -19,8 +19,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from dryfit.evidence.graph import ANY, Kind, Shape
-from dryfit.evidence.log import Complaint, Pair, Problem
+from dryfit.evidence.graph import ANY, OpKind, Shape
+from dryfit.evidence.log import ErrorFacts, Pair, Problem
 
 _SHAPE = r"(?:\w{0,12}[(\[][^()\[\]]{0,160}[)\]]|\d{1,18}(?:x\d{1,18}){1,8})"
 _NUMBER = r"(?:-?\d{1,18}(?!\d)|None|\?)"
@@ -35,11 +35,11 @@ _NODE = re.compile(
 )
 
 
-class Form:
-    """One wording of one complaint."""
+class Wording:
+    """One way in which a framework words an error."""
 
-    def __init__(self, template: str, complaint: Complaint) -> None:
-        self.template, self._complaint = template, complaint
+    def __init__(self, template: str, facts: ErrorFacts) -> None:
+        self.template, self._facts = template, facts
         self._pieces = _PLACEHOLDER.split(template)
         self.anchor = max(self._pieces[::2], key=len).strip().lower()  # its longest fixed text
 
@@ -48,13 +48,19 @@ class Form:
         parts = (_part(p) if n % 2 else re.escape(p) for n, p in enumerate(self._pieces))
         return re.compile("".join(parts).replace(r"\ ", " ?"), re.IGNORECASE)
 
-    def read(self, message: str) -> Complaint | None:
+    def read(self, message: str) -> ErrorFacts | None:
         match = self._pattern.search(message)
-        return _filled(self._complaint, match.groupdict()) if match else None
+        return _filled(self._facts, match.groupdict()) if match else None
 
 
-def forms(kind: Kind, problem: Problem, *templates: str, **known: Any) -> Iterator[Form]:
-    return (Form(template, Complaint(kind, problem, **known)) for template in templates)
+class Meaning:
+    """What a group of messages says, apart from their numbers."""
+
+    def __init__(self, kind: OpKind, problem: Problem, **known: Any) -> None:
+        self._facts = ErrorFacts(kind, problem, **known)
+
+    def worded(self, *templates: str) -> Iterator[Wording]:
+        return (Wording(template, self._facts) for template in templates)
 
 
 def plain(message: str) -> str:
@@ -83,7 +89,7 @@ def _shape(text: str | None) -> Shape | None:
     return tuple(map(_size, _SIZE.findall(re.sub(r"(?<=\d) ?x ?(?=\d)|(?<=\d)L", " ", inside))))
 
 
-def _filled(complaint: Complaint, found: Mapping[str, str]) -> Complaint:
+def _filled(facts: ErrorFacts, found: Mapping[str, str]) -> ErrorFacts:
     numbers = {
         name: int(text)
         for name, text in found.items()
@@ -94,34 +100,34 @@ def _filled(complaint: Complaint, found: Mapping[str, str]) -> Complaint:
         left = (wanted[0], ANY, *wanted[1:])
     if "multiple" in numbers:
         right = (ANY, numbers["multiple"])
-    axis = numbers.get("axis", complaint.axis)
+    axis = numbers.get("axis", facts.axis)
     if left and axis is not None and -len(left) <= axis < len(left):
         axis %= len(left)
         numbers.setdefault("a", left[axis])
-        if right is None and complaint.kind == "layer" and "b" in numbers:
+        if right is None and facts.kind == "layer" and "b" in numbers:
             right = tuple(numbers["b"] if n == axis else ANY for n in range(len(left)))
-    if complaint.kind == "contract" and left and right:
+    if facts.kind == "contract" and left and right:
         numbers = {"a": left[-1], "b": right[-2:][0], **numbers}
-    m, n = complaint.ranks or (None, None)
+    m, n = facts.ranks or (None, None)
     return dataclasses.replace(
-        complaint,
-        operation=found.get("name", "").rstrip(".") or complaint.operation,
+        facts,
+        operation=found.get("name", "").rstrip(".") or facts.operation,
         left=left,
         right=right,
-        sizes=_pair(numbers.get("a"), numbers.get("b", _second(complaint, numbers))),
+        sizes=_pair(numbers.get("a"), numbers.get("b", _second(facts, numbers))),
         ranks=_pair(
             numbers.get("m", m if left is None else len(left)),
             numbers.get("n", n if right is None else len(right)),
         ),
         axis=axis,
-        joined=numbers.get("joined", complaint.joined),
+        joined=numbers.get("joined", facts.joined),
         position=numbers.get("position"),
     )
 
 
-def _second(complaint: Complaint, numbers: Mapping[str, int]) -> int | None:
+def _second(facts: ErrorFacts, numbers: Mapping[str, int]) -> int | None:
     """A limit or a count may go unsaid while the first number is known."""
-    return ANY if complaint.problem in ("range", "count") and "a" in numbers else None
+    return ANY if facts.problem in ("range", "count") and "a" in numbers else None
 
 
 def _pair(left: int | None, right: int | None) -> Pair | None:

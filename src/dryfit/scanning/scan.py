@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from dryfit.diagnosis.names import require_known
-from dryfit.diagnosis.stored.judge import judge
+from dryfit.diagnosis.stored.diagnose import judge
 from dryfit.errors import UsageError, show_if_debugging
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.survey import NOT_DATA, Survey

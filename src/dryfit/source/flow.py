@@ -24,7 +24,7 @@ class Reached(NamedTuple):
     in_list: bool = False  # it is only one item of that value
 
 
-class Knob(NamedTuple):
+class Constant(NamedTuple):
     """A number that is written out somewhere."""
 
     value: float
@@ -129,22 +129,22 @@ def _through_call(project: Project, call: ast.Call) -> Iterator[ast.expr]:
         yield from (a for c in writers if first in map(text_of, c.args) for a in c.args)
 
 
-def knobs(reached: Iterable[Reached]) -> Iterator[Knob]:
+def constants(reached: Iterable[Reached]) -> Iterator[Constant]:
     for node, place, name, in_list in reached:
-        value = _constant(node)
+        value = _number(node)
         if value is not None:
-            yield Knob(value, place, name, in_list)
+            yield Constant(value, place, name, in_list)
 
 
-def knob_for(reached: Iterable[Reached], value: int) -> Knob | None:
-    return next((knob for knob in knobs(reached) if knob.value == value), None)
+def constant_equal_to(reached: Iterable[Reached], value: int) -> Constant | None:
+    return next((constant for constant in constants(reached) if constant.value == value), None)
 
 
-def _constant(node: ast.AST) -> float | None:
+def _number(node: ast.AST) -> float | None:
     if isinstance(node, ast.Constant) and type(node.value) in (int, float):
         return node.value  # type: ignore[return-value]
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
-        factors = [_constant(node.left), _constant(node.right)]
+        factors = [_number(node.left), _number(node.right)]
         return None if None in factors else math.prod(f or 0 for f in factors)
     return None
 

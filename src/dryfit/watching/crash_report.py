@@ -9,9 +9,10 @@ from pathlib import Path
 
 from dryfit.checking import coverage
 from dryfit.checking.run_record import Dossier
-from dryfit.diagnosis import diagnose, offenders, population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs import ranking
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.diagnose import guessed_finding
+from dryfit.diagnosis.runs import datasets, diagnose, offenders
+from dryfit.diagnosis.runs.case import Case
 from dryfit.errors import UsageError
 from dryfit.findings import Coverage, Finding, Report, Verdict, When
 from dryfit.logs import reading
@@ -56,9 +57,9 @@ def deliver(outcome: Outcome, destinations: Iterable[Path]) -> None:
 
 
 def _finding(case: Case, command: str) -> Finding | None:
-    verdict = diagnose.explain(case)
+    candidate = diagnose.explain(case)
     notes = [*_about_the_batch(case)]
-    proven = verdict and diagnose.finding_of(verdict, "error", notes)
+    proven = candidate and diagnose.finding_of(candidate, "error", notes)
     # With none of the samples in sight, odd data cannot be told from ragged.
     is_blind = proven and proven.cause == "ragged-batch" and not offenders.in_stacking(case)
     if proven and proven.cause != "shape-mismatch" and not is_blind:
@@ -84,12 +85,12 @@ def _guess(case: Case, command: str) -> Finding | None:
     crashes = [crash for crash in log.crashes if crash.frames]
     if not crashes or not case.may_be_about_shapes:
         return None
-    return ranking.finding_of(crashes[-1], command, case.troubles)
+    return guessed_finding(crashes[-1], command, case.troubles)
 
 
 def _about_the_batch(case: Case) -> Iterator[str]:
     batch = case.batch
-    samples = (population.sample(row, "") for row in batch.rows)
+    samples = (datasets.sample(row, "") for row in batch.rows)
     shown = (dataclasses.replace(s, files=(*map(case.path, s.files[:1]),)) for s in samples)
     if names := [*filter(None, map(phrases.sample_name, shown))]:
         yield f"the failing batch held {_listed(names)}"

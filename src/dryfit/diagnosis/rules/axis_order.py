@@ -10,14 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import COLOUR_CHANNELS, Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import COLOUR_CHANNELS, LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.clash import Clash
+from dryfit.lineage.mismatch import Mismatch
 
 EXAMPLE = """
     import torch
@@ -32,23 +33,23 @@ _REORDER = "reorder the axes with `permute` or `transpose`. Do not reshape: that
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is not None and clash is not None and clash.kind == "window":
-        return _channels_first(case, op, clash)
-    if op is None or clash is None or clash.right is None or clash.kind != "axes":
+    op, mismatch = case.op, case.mismatch
+    if op is not None and mismatch is not None and mismatch.kind == "window":
+        return _channels_first(case, op, mismatch)
+    if op is None or mismatch is None or mismatch.right is None or mismatch.kind != "axes":
         return None
-    if clash.is_declared:
-        return _batch_first(case, op, clash, clash.right) or _for_layer(
-            case, op, clash, clash.right
+    if mismatch.is_declared:
+        return _batch_first(case, op, mismatch, mismatch.right) or _for_layer(
+            case, op, mismatch, mismatch.right
         )
     if op.attrs.get("wants") == "ids":
-        return _class_axis(case, op, clash.left, clash.right)
-    return _for_operands(case, op, clash.left, clash.right)
+        return _class_axis(case, op, mismatch.left, mismatch.right)
+    return _for_operands(case, op, mismatch.left, mismatch.right)
 
 
-def _channels_first(case: Case, op: Op, clash: Clash) -> Diagnosis | None:
+def _channels_first(case: Case, op: Op, mismatch: Mismatch) -> Diagnosis | None:
     """An image three rows high with dozens of channels runs out of rows within a layer or two."""
-    origin = follow(Axis(clash.left, clash.pairs[0][0])).origin
+    origin = follow(Axis(mismatch.left, mismatch.pairs[0][0])).origin
     image = origin.tensor
     if op.attrs.get("channel_axis") != 3 or len(image.shape) != 4 or origin.index != 1:
         return None
@@ -63,14 +64,14 @@ def _channels_first(case: Case, op: Op, clash: Clash) -> Diagnosis | None:
     )
 
 
-def _batch_first(case: Case, op: Op, clash: Clash, wanted: Tensor) -> Diagnosis | None:
+def _batch_first(case: Case, op: Op, mismatch: Mismatch, wanted: Tensor) -> Diagnosis | None:
     """A state or mask fits the input's other leading axis."""
     given, batch_axis = op.inputs[0], op.attrs.get("batch_axis")
-    if batch_axis is None or clash.left is given or len(given.shape) != 3:
+    if batch_axis is None or mismatch.left is given or len(given.shape) != 3:
         return None
     read, other = given.shape[batch_axis], given.shape[1 - batch_axis]
-    mismatched = [(clash.left.shape[i], wanted.shape[j]) for i, j in clash.pairs]
-    crossed = len(clash.left.shape) == 3 and case.batch.size == other and batch_axis == 1
+    mismatched = [(mismatch.left.shape[i], wanted.shape[j]) for i, j in mismatch.pairs]
+    crossed = len(mismatch.left.shape) == 3 and case.batch.size == other and batch_axis == 1
     if not crossed and not all(pair in ((other, read), (read, other)) for pair in mismatched):
         return None
     return Diagnosis(
@@ -79,16 +80,16 @@ def _batch_first(case: Case, op: Op, clash: Clash, wanted: Tensor) -> Diagnosis 
         f"but the batch is {other}, not {read}",
         f"build it with `batch_first={batch_axis == 1}`, or swap the first two axes of its input",
         [places.place_of(op), case.raised_at],
-        [f"{case.shown(clash.left)}, and the layer wants {words.shape(wanted.shape)}"],
+        [f"{case.shown(mismatch.left)}, and the layer wants {words.shape(wanted.shape)}"],
     )
 
 
-def _for_layer(case: Case, op: Op, clash: Clash, wanted: Tensor) -> Diagnosis | None:
-    given = clash.left
+def _for_layer(case: Case, op: Op, mismatch: Mismatch, wanted: Tensor) -> Diagnosis | None:
+    given = mismatch.left
     order = shapes.order_between(given.shape, wanted.shape)
     if order is None or (order[0] != 0 and not _has_batch_elsewhere(given)):
         return None
-    axis = clash.pairs[0][0]
+    axis = mismatch.pairs[0][0]
     found, read = follow(Axis(given, order[axis])), follow(Axis(given, axis))
     if is_batch(found) or (found.ending != "made" and _is_a_width_in_its_place(op, read)):
         return None
@@ -207,54 +208,54 @@ def _permuting(order: Shape, shape: Shape) -> str:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only = clues.only
-    if clues.operation == "the attention mask" or (
-        clues.operation == "the hidden state" and only and only.axis == (clues.rank or 0) - 2
+def guess(case: LogCase) -> Iterator[Guess]:
+    only = case.only
+    if case.operation == "the attention mask" or (
+        case.operation == "the hidden state" and only and only.axis == (case.rank or 0) - 2
     ):
         reason = "the layer may take the batch axis for time, and time for the batch"
         yield Guess(70, reason, "set its `batch_first` to match the input, or swap those axes")
-    elif clues.complaint.class_axis == 1 and only and only.axis == (clues.rank or 0) - 1 > 0:
+    elif case.facts.class_axis == 1 and only and only.axis == (case.rank or 0) - 1 > 0:
         reason = "the classes may be on the last axis, and this loss reads them from axis 1"
         yield Guess(84, reason, _REORDER)
-    elif weight := _weight_of_channels(clues):
+    elif weight := _weight_of_channels(case):
         reason = "the channels may be last where they are expected first, or the reverse"
         yield Guess(weight, reason, _REORDER)
-    elif weight := _weight_of_an_order(clues):
+    elif weight := _weight_of_an_order(case):
         yield Guess(weight, "the axes may be in another order than this line expects", _REORDER)
 
 
-def _weight_of_channels(clues: Clues) -> int:
-    left, only = clues.left or (), clues.only
-    if clues.problem == "window":
+def _weight_of_channels(case: LogCase) -> int:
+    left, only = case.left or (), case.only
+    if case.problem == "window":
         return 70 if 3 in left[-3:] and max(left[-2:]) > 8 else 25
-    if clues.kind == "layer" and only and only.right in COLOUR_CHANNELS and only.left > 8:
+    if case.kind == "layer" and only and only.right in COLOUR_CHANNELS and only.left > 8:
         return 87 if only.right in left[1:] or not left else 0
-    against_a_side = (d.small in (3, 4) and d.large > 8 and d.axis != 0 for d in clues.differences)
-    return 74 if clues.kind == "elementwise" and not left and any(against_a_side) else 0
+    against_a_side = (d.small in (3, 4) and d.large > 8 and d.axis != 0 for d in case.differences)
+    return 74 if case.kind == "elementwise" and not left and any(against_a_side) else 0
 
 
-def _weight_of_an_order(clues: Clues) -> int:
-    only, left, right = clues.only, clues.left or (), clues.right or ()
-    if clues.kind == "pairing" or clues.problem == "count":
+def _weight_of_an_order(case: LogCase) -> int:
+    only, left, right = case.only, case.left or (), case.right or ()
+    if case.kind == "pairing" or case.problem == "count":
         return 28
-    if not clues.differences or clues.kind == "checkpoint":
+    if not case.differences or case.kind == "checkpoint":
         return 0
-    if clues.kind == "contract" and only:
-        untransposed = only.left in right[-1:] and not clues.within("linear")
+    if case.kind == "contract" and only:
+        untransposed = only.left in right[-1:] and not case.within("linear")
         return 76 if untransposed or only.right in left[:-1] else 32
     order = shapes.order_between(left, right) if left and right else None
     if order is None:
-        if clues.operation == "bmm" or (clues.classes and len(clues.differences) > 1):
+        if case.operation == "bmm" or (case.classes and len(case.differences) > 1):
             return 70
-        if clues.rows and clues.is_scoring and clues.may_be_batch_size(clues.rows.right):
+        if case.rows and case.is_scoring and case.may_be_batch_size(case.rows.right):
             return 50  # a sequence layer may have taken time for the batch
-        return 0 if clues.kind == "batch" else 36
-    if clues.kind == "layer" and only and (order[0] != 0 or left[2:] == (only.right,) * 2):
+        return 0 if case.kind == "batch" else 36
+    if case.kind == "layer" and only and (order[0] != 0 or left[2:] == (only.right,) * 2):
         return 36  # the batch, or a square grid, happens to have that size
-    if clues.is_scoring and order == (*range(len(order) - 2), len(order) - 1, len(order) - 2):
-        return 70 if clues.grid else 87  # a turned photo is as likely
-    return 50 if clues.kind == "batch" and len(left) < 3 else 87
+    if case.is_scoring and order == (*range(len(order) - 2), len(order) - 1, len(order) - 2):
+        return 70 if case.grid else 87  # a turned photo is as likely
+    return 50 if case.kind == "batch" and len(left) < 3 else 87
 
 
 CAUSE = Cause("axis-order", __doc__, EXAMPLE, FIX, explain, suspect, guess=guess)

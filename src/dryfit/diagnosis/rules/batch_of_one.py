@@ -9,10 +9,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
 from dryfit.lineage.axes import ancestors
 from dryfit.source import flow
@@ -43,7 +44,7 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _batch_norm(case: Case) -> Diagnosis | None:
     op = case.op
-    if op is None or case.clash is not None or not op.attrs.get("batch_statistics"):
+    if op is None or case.mismatch is not None or not op.attrs.get("batch_statistics"):
         return None
     if op.inputs[0].shape[:1] != (1,):
         return None
@@ -58,9 +59,11 @@ def _batch_norm(case: Case) -> Diagnosis | None:
 
 def _traced_squeeze(case: Case) -> Diagnosis | None:
     inputs = case.op.inputs if case.op else ()
-    clash = case.clash
+    mismatch = case.mismatch
     lost_rank = (
-        clash is None or clash.right is None or len(clash.left.shape) != len(clash.right.shape)
+        mismatch is None
+        or mismatch.right is None
+        or len(mismatch.left.shape) != len(mismatch.right.shape)
     )
     if not lost_rank and (case.batch.usual_size or 1) == 1:
         return None
@@ -84,12 +87,12 @@ def _loses_batch(case: Case, shape: tuple[int, ...]) -> bool:
 
 def _written_squeeze(case: Case) -> Diagnosis | None:
     """NumPy is not traced, so its squeeze is found in the source, given a missing axis."""
-    clash = case.clash
-    if clash is None or clash.right is None or not case.failure.moment.number:
+    mismatch = case.mismatch
+    if mismatch is None or mismatch.right is None or not case.failure.moment.number:
         return None
-    if abs(len(clash.left.shape) - len(clash.right.shape)) != 1:
+    if abs(len(mismatch.left.shape) - len(mismatch.right.shape)) != 1:
         return None
-    short = min(clash.left, clash.right, key=lambda tensor: len(tensor.shape))
+    short = min(mismatch.left, mismatch.right, key=lambda tensor: len(tensor.shape))
     if short.role == "declared" or (short.learned and case.batch.size != 1):
         return None
     place = _bare_squeeze(case)
@@ -123,42 +126,42 @@ def _leftover(case: Case) -> str | None:
     return None
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     squeezed = "a batch of one may have lost its batch axis to `squeeze()`"
-    if clues.is_building:
+    if case.is_building:
         return
-    if clues.problem == "single":
+    if case.problem == "single":
         yield Guess(
             92,
             "batch norm seems to be training on a batch of one, as the last batch can be",
             "pass `drop_last=True` to the loader, or call `model.eval()` when not training",
         )
-    elif clues.differs_in_rank and not clues.colours:
-        yield Guess(_weight_of_a_squeeze(clues), squeezed, _NAME_THE_AXIS)
-    elif clues.kind == "loss" and clues.complaint.sizes == (1, 0):
+    elif case.differs_in_rank and not case.colours:
+        yield Guess(_weight_of_a_squeeze(case), squeezed, _NAME_THE_AXIS)
+    elif case.kind == "loss" and case.facts.sizes == (1, 0):
         yield Guess(95, squeezed, _NAME_THE_AXIS)  # PyTorch gives a scalar's batch size as 0
-    elif clues.rows and clues.rows.small == 1:
+    elif case.rows and case.rows.small == 1:
         yield Guess(58, squeezed, _NAME_THE_AXIS)
-    elif clues.kind == "contract" and clues.left and clues.left[-1] == 1:
+    elif case.kind == "contract" and case.left and case.left[-1] == 1:
         yield Guess(45, squeezed, _NAME_THE_AXIS)
 
 
-def _weight_of_a_squeeze(clues: Clues) -> int:
-    if both := clues.short_and_long:
+def _weight_of_a_squeeze(case: LogCase) -> int:
+    if both := case.short_and_long:
         short, long = both
         if long[0] == 1 and (long[1:] == short or set(long) == {1}):
-            return 40 if clues.kind == "batch" and clues.is_loading else 88
-        if clues.is_scoring:
+            return 40 if case.kind == "batch" and case.is_loading else 88
+        if case.is_scoring:
             return 84 if long[0] == 1 or not short else 20
-    if clues.is_loading or (clues.kind == "loss" and clues.ranks == (1, 2)):
+    if case.is_loading or (case.kind == "loss" and case.ranks == (1, 2)):
         return 15
-    ranks = clues.ranks or (1, 2)
-    if min(ranks) == 0 or clues.says(r"squeeze\(\)"):
+    ranks = case.ranks or (1, 2)
+    if min(ranks) == 0 or case.says(r"squeeze\(\)"):
         return 86
-    if clues.kind in ("join", "batch") or clues.operation == "the hidden state":
+    if case.kind in ("join", "batch") or case.operation == "the hidden state":
         return 72
     lacks_one = ranks[0] == ranks[1] - 1
-    return (78 if clues.is_late else 57) if lacks_one else 15
+    return (78 if case.is_late else 57) if lacks_one else 15
 
 
 CAUSE = Cause("batch-of-one", __doc__, EXAMPLE, FIX, explain, guess=guess)

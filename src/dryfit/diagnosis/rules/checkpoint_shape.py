@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
 from dryfit.source import flow
 
@@ -41,12 +42,12 @@ def explain(case: Case) -> Diagnosis | None:
     sizes = [(a, b) for a, b in zip(own.shape, saved.shape, strict=False) if a != b]
     built, stored = sizes[0] if sizes else (0, 0)
     stack = own.layer.built_at if own.layer else ()
-    knob = (
-        flow.knob_for(flow.flow_from(case.project, stack or case.failure.at), built)
+    constant = (
+        flow.constant_equal_to(flow.flow_from(case.project, stack or case.failure.at), built)
         if sizes
         else None
     )
-    setting = places.knob_setting(knob) if knob else None
+    setting = places.constant_setting(constant) if constant else None
     others = [tensor.name for tensor in op.inputs[2::2]]
     rebuild = (
         setting.advice(case, stored) if setting else "build the model as it was when it was saved"
@@ -77,17 +78,17 @@ def _restored(case: Case, op: Op) -> Diagnosis | None:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     rebuild = (
         "build the model with the sizes that it was saved with. If the change is meant, as for a "
         "new head, leave those weights out of the load."
     )
-    if clues.kind == "checkpoint" or (clues.crash.phase == "load" and clues.problem in _MISFITS):
+    if case.kind == "checkpoint" or (case.crash.phase == "load" and case.problem in _MISFITS):
         yield Guess(
             99, "the model seems to be built with other sizes than it was saved with", rebuild
         )
-    elif clues.operation == "the parameter" and clues.only and clues.rank:
-        is_width = clues.only.axis == clues.rank - 1
+    elif case.operation == "the parameter" and case.only and case.rank:
+        is_width = case.only.axis == case.rank - 1
         reason = "the weights may have been restored from a model of other sizes"
         yield Guess(85 if is_width else 55, reason, rebuild)
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import messages
 from dryfit.lineage.axes import Axis, Trail, follow
 
@@ -48,24 +49,26 @@ def explain(case: Case) -> Diagnosis | None:
     keys = [f.key for fields in offenders.batch_samples(case) for f in fields if 0 in f.shape]
     fed = any(trail.axis.tensor.fed for trail in zeros)
     unread = failure.stage == "sample" and said and offenders.that_failed(case)
-    if not (zeros and (said or case.clash or (fed and messages.mentions_shapes(failure.message)))):
+    if not (
+        zeros and (said or case.mismatch or (fed and messages.mentions_shapes(failure.message)))
+    ):
         if not (said and (keys or unread or failure.stage == "batching")):
             return None
-    among = case.population
+    dataset = case.dataset
     if failure.stage == "batching" and (variation := offenders.in_stacking(case)):
         if len([shape for shape in variation.shapes if 0 not in shape]) > 1 and not zeros:
             return None  # they could not be stacked even without the empty ones
     empty = [
         (row, f)
-        for row in among.rows
+        for row in dataset.rows
         for f in row.fields
         if 0 in f.shape and (f.key in keys or not keys)
     ]
     by_row = {
-        id(row): population.sample(row, f"{words.data_key(f.key)} is {words.shape(f.shape)}", f.key)
+        id(row): datasets.sample(row, f"{words.data_key(f.key)} is {words.shape(f.shape)}", f.key)
         for row, f in empty
     }
-    samples = population.in_order(by_row.values())
+    samples = datasets.in_order(by_row.values())
     if not samples:
         samples = (
             offenders.that_failed(case)
@@ -84,7 +87,7 @@ def explain(case: Case) -> Diagnosis | None:
         ],
         [_why(case, trail) for trail in zeros[:1]],
         samples,
-        among.complete,
+        dataset.complete,
     )
 
 
@@ -93,25 +96,25 @@ def _why(case: Case, trail: Trail) -> str:
     return case.shown(trail.axis.tensor) + (f"; the 0 is {words.origin(trail)}" if traced else "")
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     def empty(weight: int, reason: str = "a sample may have nothing in it") -> Guess:
         return Guess(weight, f"{reason}: no boxes, say, or an empty text", _HANDLE)
 
-    sizes = clues.complaint.sizes or ()
-    counted = sizes[1:] if clues.problem == "range" else sizes
-    has_zero = 0 in (*(clues.left or ()), *(clues.right or ()), *counted)
-    if clues.is_building:
+    sizes = case.facts.sizes or ()
+    counted = sizes[1:] if case.problem == "range" else sizes
+    has_zero = 0 in (*(case.left or ()), *(case.right or ()), *counted)
+    if case.is_building:
         return
-    if clues.problem == "empty":
+    if case.problem == "empty":
         yield empty(90)
-    elif has_zero and clues.kind == "batch" and not clues.differs_in_rank:
+    elif has_zero and case.kind == "batch" and not case.differs_in_rank:
         yield empty(64)  # the others may not stack either
-    elif has_zero and clues.problem != "window":
+    elif has_zero and case.problem != "window":
         yield empty(93)
-    elif clues.problem == "window":
+    elif case.problem == "window":
         yield empty(60 if has_zero else 20)
-    elif clues.kind in ("index", "join") and clues.ranks and min(clues.ranks) == 1:
-        weight = 80 if clues.says(r"box|annot|label|target|points") else 56
+    elif case.kind in ("index", "join") and case.ranks and min(case.ranks) == 1:
+        weight = 80 if case.says(r"box|annot|label|target|points") else 56
         yield empty(weight, "an empty list makes an array of one axis, so a sample may be empty")
 
 

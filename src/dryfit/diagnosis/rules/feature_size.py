@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, shaping, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
+from dryfit.lineage import history
 from dryfit.lineage.axes import Trail, follow
 
 EXAMPLE = """
@@ -34,16 +36,16 @@ _AGREE = "make the two widths agree, or project one side to the other's"
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is None or clash is None or not case.pairs or case.scored is not None:
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or not case.pairs or case.scored is not None:
         return None
-    if shaping.patches_against_table(case.sides()):
+    if history.patches_against_table(case.sides()):
         return None
     given, wanted = case.pairs[-1]
-    if not wanted.axis.tensor.fed and not given.axis.tensor.fed and not clash.is_declared:
+    if not wanted.axis.tensor.fed and not given.axis.tensor.fed and not mismatch.is_declared:
         return None
-    if clash.is_declared or (op.kind == "contract" and not wanted.axis.tensor.fed):
-        own_state = op.attrs.get("has_state") and clash.left is not op.inputs[0]
+    if mismatch.is_declared or (op.kind == "contract" and not wanted.axis.tensor.fed):
+        own_state = op.attrs.get("has_state") and mismatch.left is not op.inputs[0]
         if own_state:
             return _state(case, op, given, wanted)
         from_layers = given.axis.tensor.learned or given.ending == "joined"
@@ -95,9 +97,9 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
 def _also_sets(case: Case, given: Trail, setting: places.Setting) -> bool:
     """Whether the same constant sizes the layer before, so that changing it mends nothing."""
     makers = [given.last] if given.last else []
-    makers += [t.last for hop in makers for t in map(follow, hop.parts) if t.last]
+    makers += [t.last for step in makers for t in map(follow, step.parts) if t.last]
     return any(
-        setting.place in places.knob_places(case, h.op) for h in makers if h.relation == "made"
+        setting.place in places.constant_places(case, h.op) for h in makers if h.relation == "made"
     )
 
 
@@ -114,7 +116,7 @@ def _state(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
 
 def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     later, earlier = sorted(
-        (left, right), key=lambda trail: (trail.ending != "made", len(trail.hops))
+        (left, right), key=lambda trail: (trail.ending != "made", len(trail.steps))
     )
     setting = places.origin_setting(case, later)
     return Diagnosis(
@@ -125,25 +127,25 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only = clues.only
-    if clues.kind in ("contract", "layer") and only and not clues.is_models_input:
+def guess(case: LogCase) -> Iterator[Guess]:
+    only = case.only
+    if case.kind in ("contract", "layer") and only and not case.is_models_input:
         # Keras works out its layers' widths, and colour channels come from the data.
-        is_unlikely = clues.colours or (clues.within("keras/") and not clues.is_building)
-        is_batch = clues.operation == "the hidden state" and only.axis == 1
+        is_unlikely = case.colours or (case.within("keras/") and not case.is_building)
+        is_batch = case.operation == "the hidden state" and only.axis == 1
         yield Guess(
-            44 if is_unlikely or is_batch or clues.operation == "the attention mask" else 72,
+            44 if is_unlikely or is_batch or case.operation == "the attention mask" else 72,
             f"a layer may be built for {only.right} where the one before it gives {only.left}",
             f"size this layer for {only.left}, or the one before it for {only.right}",
         )
-    elif clues.kind in ("contract", "layer") and not clues.is_loading:
+    elif case.kind in ("contract", "layer") and not case.is_loading:
         reason = "the layer before may give another shape than this one is built for"
-        yield Guess(72 if clues.problem == "sizes" and not clues.ranks else 34, reason, _AGREE)
-    elif clues.is_meeting and only and not clues.rows and not clues.is_loading:
+        yield Guess(72 if case.problem == "sizes" and not case.ranks else 34, reason, _AGREE)
+    elif case.is_meeting and only and not case.rows and not case.is_loading:
         reason = f"two branches may have widths of {only.left} and {only.right}"
-        weight = 54 if clues.grid else 68
-        yield Guess(32 if clues.is_scoring or clues.kind == "select" else weight, reason, _AGREE)
-    elif clues.problem == "count" and not clues.is_loading:
+        weight = 54 if case.grid else 68
+        yield Guess(32 if case.is_scoring or case.kind == "select" else weight, reason, _AGREE)
+    elif case.problem == "count" and not case.is_loading:
         yield Guess(55, "the layers before may give another width than the reshape states", _AGREE)
 
 

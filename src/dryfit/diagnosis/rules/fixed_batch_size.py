@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Place
 from dryfit.lineage.axes import Trail, ancestors
 
@@ -45,15 +46,15 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _split_evenly(case: Case) -> Diagnosis | None:
     """A reshape that cuts each batch into shards or groups, and has done so until now."""
-    clash = case.clash
+    mismatch = case.mismatch
     if (
-        clash is None
-        or clash.kind != "count"
-        or clash.right is None
+        mismatch is None
+        or mismatch.kind != "count"
+        or mismatch.right is None
         or not case.failure.moment.number
     ):
         return None
-    given, target = clash.left.shape, clash.right.shape
+    given, target = mismatch.left.shape, mismatch.right.shape
     if len(target) != len(given) + 1 or target[2:] != given[1:]:
         return None
     if case.failure.stage == "outside" and ANY not in target:
@@ -158,25 +159,30 @@ def _made_for(case: Case, size: int, other: Trail) -> Diagnosis:
 
 def _stale_state(case: Case) -> Diagnosis | None:
     """A recurrent layer is handed a state that was made for another batch."""
-    op, clash = case.op, case.clash
-    if op is None or clash is None or not op.attrs.get("has_state") or clash.left is op.inputs[0]:
+    op, mismatch = case.op, case.mismatch
+    if (
+        op is None
+        or mismatch is None
+        or not op.attrs.get("has_state")
+        or mismatch.left is op.inputs[0]
+    ):
         return None
-    axis = len(clash.left.shape) - 2
-    if clash.right is None or clash.pairs != ((axis, axis),):
+    axis = len(mismatch.left.shape) - 2
+    if mismatch.right is None or mismatch.pairs != ((axis, axis),):
         return None
-    size, stated = clash.right.shape[axis], clash.left.shape[axis]
+    size, stated = mismatch.right.shape[axis], mismatch.left.shape[axis]
     if stated in op.inputs[0].shape[:2] and stated != case.batch.usual_size:
         return None
     if stated == case.batch.size:
         return None  # the state is right for the batch, so the layer misreads its input
-    made = places.definition_of(case, clash.left)
+    made = places.definition_of(case, mismatch.left)
     return _diagnosis(case, size, stated, "the hidden state", [made])
 
 
 def _is_clipped(trail: Trail) -> bool:
     return any(
         (h.op.attrs["asked"][h.after.index] or 0) > h.after.size
-        for h in trail.hops
+        for h in trail.steps
         if "asked" in h.op.attrs
     )
 
@@ -214,71 +220,71 @@ def _leftover(case: Case) -> str | None:
     return words.leftover(feed.length, usual)
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only = clues.only
-    if clues.kind == "batch" and only and only.axis == 0 and not clues.is_loading:
+def guess(case: LogCase) -> Iterator[Guess]:
+    only = case.only
+    if case.kind == "batch" and only and only.axis == 0 and not case.is_loading:
         yield Guess(
-            78 if only.right < only.left and clues.may_be_batch_size(only.left) else 40,
+            78 if only.right < only.left and case.may_be_batch_size(only.left) else 40,
             "results of whole batches may be stacked with the last, smaller batch's",
             "concatenate them (`torch.cat`, `np.concatenate`) rather than stack them",
         )
-    stated = _in_a_reshape(clues, *clues.counts) if clues.counts else _in_a_clash(clues)
+    stated = _in_a_reshape(case, *case.counts) if case.counts else _in_a_mismatch(case)
     for weight, size in stated:
         yield Guess(
-            weight + 8 * (clues.is_late or size == clues.crash.batch_size),
+            weight + 8 * (case.is_late or size == case.crash.batch_size),
             f"the code may assume a batch of {size} and meet another, such as an epoch's last",
             f"{_TAKE_IT_FROM_THE_DATA}, or drop the last batch",
         )
 
 
-def _in_a_clash(clues: Clues) -> Iterator[tuple[int, int]]:
+def _in_a_mismatch(case: LogCase) -> Iterator[tuple[int, int]]:
     """The weight of a stated batch size, and that size."""
-    only = clues.only
-    if clues.is_meeting and clues.rank == len(clues.differences) == 2:
-        rows, columns = clues.differences  # a matrix of each sample against each
-        if rows[1:] == columns[1:] and clues.may_be_batch_size(rows.large):
+    only = case.only
+    if case.is_meeting and case.rank == len(case.differences) == 2:
+        rows, columns = case.differences  # a matrix of each sample against each
+        if rows[1:] == columns[1:] and case.may_be_batch_size(rows.large):
             yield 76, rows.large
-    if only is None or clues.colours:
+    if only is None or case.colours:
         return
-    is_round = clues.may_be_batch_size(only.large)
-    if clues.rows:
+    is_round = case.may_be_batch_size(only.large)
+    if case.rows:
         # A target of a round size that meets more outputs is a whole batch.
-        grew = clues.kind == "loss" and only.left > only.right
-        usual = 60 if grew and clues.may_be_batch_size(only.right) else 76
+        grew = case.kind == "loss" and only.left > only.right
+        usual = 60 if grew and case.may_be_batch_size(only.right) else 76
         yield usual if is_round else 52, only.large
-    elif clues.is_building:
+    elif case.is_building:
         return
-    elif clues.operation == "the hidden state":
-        if only.axis == (clues.rank or 0) - 2:
+    elif case.operation == "the hidden state":
+        if only.axis == (case.rank or 0) - 2:
             yield 78 if only.left > only.right else 62, only.left
-    elif clues.kind in ("layer", "signature") and clues.operation != "the parameter":
+    elif case.kind in ("layer", "signature") and case.operation != "the parameter":
         if only.axis == 0:
             yield 86 if is_round and only.left < only.right else 42, only.right
-    elif clues.kind == "assign" and is_round:
+    elif case.kind == "assign" and is_round:
         yield 72 if only.left < only.right else 58, only.large
-    elif clues.kind == "pairing":
+    elif case.kind == "pairing":
         yield 60 if is_round else 30, only.large
-    elif clues.kind in ("elementwise", "contract") and is_round:
-        is_leftover = only.axis == 1 and not clues.may_be_batch_size(only.small)
+    elif case.kind in ("elementwise", "contract") and is_round:
+        is_leftover = only.axis == 1 and not case.may_be_batch_size(only.small)
         yield 52 if is_leftover else 24, only.large
 
 
-def _in_a_reshape(clues: Clues, have: int, want: int) -> Iterator[tuple[int, int]]:
-    target = clues.right or ()
-    if clues.is_loading or clues.is_building:
+def _in_a_reshape(case: LogCase, have: int, want: int) -> Iterator[tuple[int, int]]:
+    target = case.right or ()
+    if case.is_loading or case.is_building:
         return
-    if clues.operation == "sharding":
+    if case.operation == "sharding":
         yield 80, want
     elif not target and 0 < have < want:
         stated = want // math.gcd(have, want)
-        if stated == 2 or clues.may_be_batch_size(stated):
-            yield (74 if stated > 4 else 50), clues.crash.batch_size or stated
-    for stated in filter(clues.may_be_batch_size, target[:2] if len(target) > 1 else ()):
+        if stated == 2 or case.may_be_batch_size(stated):
+            yield (74 if stated > 4 else 50), case.crash.batch_size or stated
+    for stated in filter(case.may_be_batch_size, target[:2] if len(target) > 1 else ()):
         is_first = stated == target[0]
         if ANY in target and is_first:
-            yield (40 if clues.left and clues.left[0] == stated else 74), stated
+            yield (40 if case.left and case.left[0] == stated else 74), stated
         elif ANY not in target and have < want and have % (want // stated) == 0:
-            kept = clues.left is not None and clues.left[:1] == target[:1]
+            kept = case.left is not None and case.left[:1] == target[:1]
             yield (78 if is_first and not kept else 45), stated
 
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
-from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
 from dryfit.evidence.graph import ANY, Op, Place, Shape
 from dryfit.source import flow
 
@@ -32,13 +33,13 @@ FIX = ("[4, 2]", "[None, 2]")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
+    op, mismatch = case.op, case.mismatch
     if op is not None and "declares" in op.attrs:
         return _in_parser(case, op)
-    if op is None or op.kind != "signature" or clash is None or clash.kind != "axes":
+    if op is None or op.kind != "signature" or mismatch is None or mismatch.kind != "axes":
         return None
-    inferred, (axis, _) = op.attrs.get("inferred_from"), clash.pairs[0]
-    given, frozen = clash.left, op.attrs["expects"][0]
+    inferred, (axis, _) = op.attrs.get("inferred_from"), mismatch.pairs[0]
+    given, frozen = mismatch.left, op.attrs["expects"][0]
     if inferred and not op.attrs.get("model_accepts", True):
         return None
     if not inferred and axis > 0 and offenders.in_model(case) is not None:
@@ -46,7 +47,7 @@ def explain(case: Case) -> Diagnosis | None:
     sizes = _sizes(case, given.name, axis - len(given.shape))
     if not inferred and len(sizes) == 1 and axis > 0:
         return None  # it fits none of the data, so nothing varies
-    fitting = tuple(ANY if n in dict(clash.pairs) else size for n, size in enumerate(frozen))
+    fitting = tuple(ANY if n in dict(mismatch.pairs) else size for n, size in enumerate(frozen))
     source = (
         f"Keras inferred {words.shape(frozen)} from the first {inferred} batches, "
         f"which both had {frozen[axis]} there"
@@ -69,27 +70,27 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _in_parser(case: Case, op: Op) -> Diagnosis | None:
     """A record parser states a feature's length, and many records have another."""
-    among, message = case.population, case.failure.message
+    dataset, message = case.dataset, case.failure.message
     named = [
         (key, shape) for key, shape in op.attrs["declares"].items() if f"Key: {key}" in message
     ]
-    if not named or len(among.failed) <= (1 - ODD_SHARE) * len(among.rows):
+    if not named or len(dataset.failed) <= (1 - ODD_SHARE) * len(dataset.rows):
         return None
     key, shape = named[0]
     declared = [case.project.place(value) for value in case.project.keyed.get(key, ())]
     return Diagnosis(
         f"the feature `{key}` is declared as {words.shape(shape)}, which "
-        f"{len(among.failed):,} of {words.counted(len(among.rows), 'record')} are not",
+        f"{len(dataset.failed):,} of {words.counted(len(dataset.rows), 'record')} are not",
         "declare the length that was written, or parse it with `FixedLenSequenceFeature` and pad",
         [min(declared, key=lambda p: abs(p.line - op.at[0].line)) if declared and op.at else None],
     )
 
 
 def _sizes(case: Case, key: str, axis_from_end: int) -> Counter[int]:
-    among = case.population
-    if not among.rows:
-        among = next((d for d in case.datasets().values() if d.rows), among)
-    shapes = (field.shape for _, field in among.fields(key))
+    dataset = case.dataset
+    if not dataset.rows:
+        dataset = next((d for d in case.datasets().values() if d.rows), dataset)
+    shapes = (field.shape for _, field in dataset.fields(key))
     return Counter(shape[axis_from_end] for shape in shapes if len(shape) >= -axis_from_end)
 
 
@@ -114,16 +115,18 @@ def _loader_place(case: Case, op: Op) -> Place | None:
 def _spec_places(case: Case, op: Op, size: int) -> list[Place | None]:
     reached = list(flow.flow_from(case.project, op.at))
     specs = [item for item in reached if flow.first_call([item], "TensorSpec", "TensorShape")]
-    stating = [s.place for s in specs if flow.knob_for(flow.flow(case.project, [s.node]), size)]
+    stating = [
+        s.place for s in specs if flow.constant_equal_to(flow.flow(case.project, [s.node]), size)
+    ]
     return [*stating[:1], places.place_of(op)]
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    if clues.differs_in_rank or clues.is_building:
+def guess(case: LogCase) -> Iterator[Guess]:
+    if case.differs_in_rank or case.is_building:
         return
-    if clues.kind == "signature":
-        varying = {difference.axis for difference in clues.differences}
-        loose = tuple(ANY if n in varying else size for n, size in enumerate(clues.right or ()))
+    if case.kind == "signature":
+        varying = {difference.axis for difference in case.differences}
+        loose = tuple(ANY if n in varying else size for n, size in enumerate(case.right or ()))
         spec = f" as `tf.TensorSpec({words.as_tuple(loose)})`" if varying and loose else ""
         yield Guess(
             80,
@@ -131,9 +134,9 @@ def guess(clues: Clues) -> Iterator[Guess]:
             "the data varies",
             f"declare the varying axis free{spec}, or pad the data to one size",
         )
-    elif clues.is_models_input and clues.differences:
+    elif case.is_models_input and case.differences:
         yield Guess(
-            62 if clues.is_late else 40,
+            62 if case.is_late else 40,
             "the model's Input may fix an axis that the data varies",
             "declare that axis as None, or pad the data to one size",
         )

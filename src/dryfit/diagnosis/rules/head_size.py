@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage.axes import Axis, Trail, follow
 
@@ -27,11 +28,11 @@ FIX = ("TOPICS = 6", "TOPICS = 15")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is None or clash is None or clash.right is None:
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.right is None:
         return None
-    if op.kind == "loss" and clash.right is not op.inputs[1]:
-        return _class_weights(case, clash.left, clash.right)
+    if op.kind == "loss" and mismatch.right is not op.inputs[1]:
+        return _class_weights(case, mismatch.left, mismatch.right)
     if case.scored is None:
         return None
     scores, target = case.scored
@@ -90,26 +91,26 @@ def _class_weights(case: Case, scores: Tensor, weights: Tensor) -> Diagnosis | N
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only, both = clues.only, clues.short_and_long
+def guess(case: LogCase) -> Iterator[Guess]:
+    only, both = case.only, case.short_and_long
     reason = "the last layer may have another number of outputs than the targets have columns"
     advice = "give the last layer one output for each column of the targets"
-    if clues.operation == "the class weights":
+    if case.operation == "the class weights":
         reason = "the loss may have weights for another number of classes than the model gives"
         yield Guess(92, reason, "give the loss one weight for each class")
-    elif clues.problem == "range" and clues.complaint.wants == "ids":
+    elif case.problem == "range" and case.facts.wants == "ids":
         yield Guess(
             45, "the last layer may be sized for another data set", "give it one output a class"
         )
-    elif not clues.is_scoring:
-        if only and clues.is_meeting and not clues.rows and not clues.grid:
+    elif not case.is_scoring:
+        if only and case.is_meeting and not case.rows and not case.grid:
             yield Guess(35, reason, advice)
-    elif only and only.axis != 0 and clues.complaint.wants != "ids":
-        yield Guess(45 if clues.grid else 78, reason, advice)
-    elif both and clues.lacks_last_axis:
-        is_binary = both[1][-1] == 2 and clues.says("binary|bce") and both[1] is clues.left
+    elif only and only.axis != 0 and case.facts.wants != "ids":
+        yield Guess(45 if case.grid else 78, reason, advice)
+    elif both and case.lacks_last_axis:
+        is_binary = both[1][-1] == 2 and case.says("binary|bce") and both[1] is case.left
         yield Guess(82 if is_binary else 55, reason, advice)
-    elif (clues.rows and clues.rows.factor) or clues.problem == "rank":
+    elif (case.rows and case.rows.factor) or case.problem == "rank":
         yield Guess(40, reason, advice)
 
 

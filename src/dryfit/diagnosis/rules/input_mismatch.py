@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, shaping, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import COLOUR_CHANNELS, Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import COLOUR_CHANNELS, LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Tensor
+from dryfit.lineage import history
 
 EXAMPLE = """
     import torch
@@ -28,31 +30,35 @@ _OFTEN_FIRST = ("the recurrent layer", "the parameter")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is None or clash is None or clash.right is None or clash.kind == "count":
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.right is None or mismatch.kind == "count":
         return None
     if found := _patch_count(case):
         return found
-    against_weight = op.kind == "contract" and not clash.right.fed and clash.kind == "axes"
-    if not clash.is_declared and not against_weight:
+    against_weight = op.kind == "contract" and not mismatch.right.fed and mismatch.kind == "axes"
+    if not mismatch.is_declared and not against_weight:
         return None
-    if clash.kind == "rank":
-        return _rank(case, op, clash.left, clash.right)
-    return _size(case, op, clash.left, clash.right)
+    if mismatch.kind == "rank":
+        return _rank(case, op, mismatch.left, mismatch.right)
+    return _size(case, op, mismatch.left, mismatch.right)
 
 
 def _patch_count(case: Case) -> Diagnosis | None:
     """An image is cut into more or fewer patches than a table of positions was made for."""
-    found = shaping.patches_against_table(case.sides())
+    found = history.patches_against_table(case.sides())
     if found is None:
         return None
     patches, table, side = found
-    knob = places.named_number(case, side)
+    constant = places.named_number(case, side)
     return Diagnosis(
         f"an input of {side} gives {patches.axis.size} patches, "
         f"but the model has positions for {table.axis.size}",
         "resize the images to the size that the model was built for, or build it for this size",
-        [knob and knob.place, places.data_origin(case, patches.axis.tensor), case.raised_at],
+        [
+            constant and constant.place,
+            places.data_origin(case, patches.axis.tensor),
+            case.raised_at,
+        ],
         [f"{trail.axis.size} is {words.origin(trail)}" for trail in (patches, table)],
     )
 
@@ -100,7 +106,7 @@ def _sized_at_init(case: Case, op: Op, given: Tensor, expected: int) -> Diagnosi
 
 def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     missing = len(wanted.shape) - len(given.shape)
-    dropper = shaping.axis_dropper(given) if given.learned and missing > 0 else None
+    dropper = history.axis_dropper(given) if given.learned and missing > 0 else None
     if missing > 0:
         advice = (
             "add the missing axis (batch, channel or time) with `x[None]`, `x[:, "
@@ -140,41 +146,41 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only = clues.only
+def guess(case: LogCase) -> Iterator[Guess]:
+    only = case.only
     resize = "bring the data to the shape that the model expects, or build the model for the data"
-    if clues.differs_in_rank and clues.kind in ("layer", "signature", "index", "contract"):
+    if case.differs_in_rank and case.kind in ("layer", "signature", "index", "contract"):
         yield Guess(
-            62 if clues.kind == "index" else 76,
+            62 if case.kind == "index" else 76,
             "the data may lack an axis (batch, channel or time), or have one too many",
             "add or remove that axis where the data is made",
         )
-    elif clues.colours and clues.kind != "batch":
+    elif case.colours and case.kind != "batch":
         reason = "all of the images may have another number of channels than the code expects"
         yield Guess(78, reason, resize)
-    elif only and clues.is_meeting and _are_patch_counts(only.left, only.right) and not clues.grid:
+    elif only and case.is_meeting and _are_patch_counts(only.left, only.right) and not case.grid:
         reason = "the images may give more or fewer patches than the model has positions for"
-        yield Guess(88 if clues.says("pos|embed") else 60, reason, resize)
-    elif weight := _weight_of_a_size(clues):
+        yield Guess(88 if case.says("pos|embed") else 60, reason, resize)
+    elif weight := _weight_of_a_size(case):
         reason = "all of the data may have another size than the model was written for"
         yield Guess(weight, reason, resize)
 
 
-def _weight_of_a_size(clues: Clues) -> int:
-    only = clues.only
-    if clues.kind == "layer" and clues.differences:
-        unbatched = only and (clues.left or ())[:1] == (1,) and only.right in COLOUR_CHANNELS
-        comes_first = clues.is_models_input or clues.operation in _OFTEN_FIRST
+def _weight_of_a_size(case: LogCase) -> int:
+    only = case.only
+    if case.kind == "layer" and case.differences:
+        unbatched = only and (case.left or ())[:1] == (1,) and only.right in COLOUR_CHANNELS
+        comes_first = case.is_models_input or case.operation in _OFTEN_FIRST
         return 80 if comes_first or unbatched else 60
-    if clues.kind == "contract" and only:
+    if case.kind == "contract" and only:
         unflattened = only.left == 1 or only.left**2 in (only.right, only.right // 3)
         # Layers have round widths, and a table has any number of columns.
         are_columns = only.large < 200 and only.left % 8 and only.right % 8 and only.factor != 2
         return 77 if unflattened or are_columns else 61
-    if clues.kind in ("signature", "window", "reshape", "layer", "contract"):
-        return 56 if clues.kind == "signature" else 46
-    if clues.is_meeting and not clues.rows:
-        return 23 if clues.is_scoring else 38
+    if case.kind in ("signature", "window", "reshape", "layer", "contract"):
+        return 56 if case.kind == "signature" else 46
+    if case.is_meeting and not case.rows:
+        return 23 if case.is_scoring else 38
     return 0
 
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids, shapes
 from dryfit.lineage.axes import Axis, follow
 
@@ -26,11 +27,11 @@ FIX = ("SIDE = 12", "SIDE = 22")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is None or clash is None or clash.kind != "window":
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.kind != "window":
         return _shrunk_to_nothing(case)
-    axis, position = clash.pairs[0]
-    trail = follow(Axis(clash.left, axis))
+    axis, position = mismatch.pairs[0]
+    trail = follow(Axis(mismatch.left, axis))
     span, start = shapes.window_of(op.attrs, position)[0], trail.origin.size
 
     def works(size: int) -> bool:
@@ -38,22 +39,22 @@ def explain(case: Case) -> Diagnosis | None:
         return reaching > 0 and shapes.after_window(reaching, op.attrs, position) > 0
 
     least = grids.nearest(start, works)[-1:]
-    knob, declared = places.named_number(case, start), trail.origin.tensor.layer
+    constant, declared = places.named_number(case, start), trail.origin.tensor.layer
     larger = (
         f"make the input at least {least[0]} along this axis to get past this layer"
         if least
         else "make the input larger"
     )
     samples = offenders.by_size(case, trail, works)
-    sizes = [start, *(hop.after.size for hop in grids.resizing(trail))]
+    sizes = [start, *(step.after.size for step in grids.resizing(trail))]
     given = trail.origin.tensor.shape
     last_axis_fits = op.attrs.get("channel_axis") == len(given) - 1 and works(given[-1])
-    may_be_turned = last_axis_fits and len(given) == len(clash.left.shape) and not samples
+    may_be_turned = last_axis_fits and len(given) == len(mismatch.left.shape) and not samples
     return Diagnosis(
         f"{words.operation(op)} needs {span} along axis {axis}, and only {trail.axis.size} is left",
         f"{larger}, pad the convolutions, or remove a stage",
         [
-            places.data_place(case) if samples else knob and knob.place,
+            places.data_place(case) if samples else constant and constant.place,
             places.place_of(op),
             *(declared.built_at[:1] if declared else ()),
             case.raised_at,
@@ -61,14 +62,14 @@ def explain(case: Case) -> Diagnosis | None:
         [
             f"the size goes {' -> '.join(map(str, sizes))}"
             if len(sizes) > 1
-            else case.shown(clash.left),
+            else case.shown(mismatch.left),
             f"the input is {words.shape(given)}, and its last axis is read as channels; "
             f"if the channels are the {start}, move them last"
             if may_be_turned
             else None,
         ],
         samples,
-        case.population.complete or not samples,
+        case.dataset.complete or not samples,
         ("axis-order",) if may_be_turned else (),
     )
 
@@ -77,30 +78,30 @@ def _shrunk_to_nothing(case: Case) -> Diagnosis | None:
     """Some frameworks let a window give an empty grid, and fail on what follows."""
     for tensor in case.op.inputs if case.op and case.is_about_shapes else ():
         trail = follow(Axis(tensor, tensor.shape.index(0))) if 0 in tensor.shape else None
-        emptying = [hop for hop in grids.resizing(trail) if hop.after.size == 0] if trail else []
+        emptying = [step for step in grids.resizing(trail) if step.after.size == 0] if trail else []
         if trail is not None and emptying and emptying[0].relation == "windowed":
-            sizes = [trail.origin.size, *(hop.after.size for hop in grids.resizing(trail))]
-            knob = places.named_number(case, trail.origin.size)
+            sizes = [trail.origin.size, *(step.after.size for step in grids.resizing(trail))]
+            constant = places.named_number(case, trail.origin.size)
             return Diagnosis(
                 f"{words.operation(emptying[0].op)} shrinks an input of {sizes[0]} to 0",
                 "make the input larger, pad the convolutions, or remove a stage",
-                [knob and knob.place, places.place_of(emptying[0].op), case.raised_at],
+                [constant and constant.place, places.place_of(emptying[0].op), case.raised_at],
                 [f"the size goes {' -> '.join(map(str, sizes))}"],
             )
     return None
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     reason = "the convolutions and poolings before it may have shrunk the input too far"
     advice = "make the input larger, pad the convolutions, or remove a stage"
-    emptied = any(0 in shape[1:] for shape in (clues.left or (), clues.right or ()))
-    if clues.problem == "window":
+    emptied = any(0 in shape[1:] for shape in (case.left or (), case.right or ()))
+    if case.problem == "window":
         yield Guess(90, reason, advice)
-    elif clues.problem == "single":
+    elif case.problem == "single":
         yield Guess(35, reason, advice)
-    elif emptied and not clues.is_loading:
+    elif emptied and not case.is_loading:
         yield Guess(
-            94 if len(clues.left or ()) > 3 or clues.kind == "contract" else 50, reason, advice
+            94 if len(case.left or ()) > 3 or case.kind == "contract" else 50, reason, advice
         )
 
 

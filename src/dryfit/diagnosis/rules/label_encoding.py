@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, shaping, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Tensor
-from dryfit.lineage import shapes
+from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, follow
 
 EXAMPLE = """
@@ -54,7 +55,7 @@ def explain(case: Case) -> Diagnosis | None:
         has_ids
         and is_head
         and not binary
-        and (wants == "one-hot" or (wants != "ids" and shaping.holds_ids(target)))
+        and (wants == "one-hot" or (wants != "ids" and history.holds_ids(target)))
     ):
         return _diagnosis(
             case,
@@ -87,15 +88,15 @@ def _diagnosis(case: Case, scores: Tensor, target: Tensor, what: str, advice: st
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    if clues.is_scoring and clues.complaint.wants == "ids":
+def guess(case: LogCase) -> Iterator[Guess]:
+    if case.is_scoring and case.facts.wants == "ids":
         yield Guess(
-            _weight_of_rows(clues),
+            _weight_of_rows(case),
             "the targets may be one-hot rows where class ids are wanted",
             "turn them into ids with `argmax`, or use the loss for one-hot rows (in Keras, the one "
             "without `sparse_`)",
         )
-    elif weight := _weight_of_ids(clues):
+    elif weight := _weight_of_ids(case):
         yield Guess(
             weight,
             "the targets may be class ids where one-hot rows are wanted",
@@ -103,37 +104,37 @@ def guess(clues: Clues) -> Iterator[Guess]:
         )
 
 
-def _weight_of_rows(clues: Clues) -> int:
-    target, (wanted, given) = clues.right or (), clues.ranks or (1, 1)
-    if clues.rows and clues.classes and clues.classes == clues.rows.factor:
+def _weight_of_rows(case: LogCase) -> int:
+    target, (wanted, given) = case.right or (), case.ranks or (1, 1)
+    if case.rows and case.classes and case.classes == case.rows.factor:
         return 94  # the rows were flattened into ids
-    if clues.rows and clues.rows.factor and clues.rows.right > clues.rows.left:
+    if case.rows and case.rows.factor and case.rows.right > case.rows.left:
         return 63
-    if not clues.differs_in_rank:
+    if not case.differs_in_rank:
         return 25
-    if 1 in target[1:] or given < wanted or clues.classes not in (None, ANY, *target):
+    if 1 in target[1:] or given < wanted or case.classes not in (None, ANY, *target):
         return 40
     return 80 if target or wanted < 3 else 60  # a mask more often has a channel axis of 1
 
 
-def _weight_of_ids(clues: Clues) -> int:
-    wants_rows, only = clues.complaint.wants == "one-hot", clues.only
-    if clues.kind == "index" and clues.says(r"argmax|max\("):
-        return 74 if clues.says(r"label|target|\by") else 40
-    if not clues.is_scoring:
+def _weight_of_ids(case: LogCase) -> int:
+    wants_rows, only = case.facts.wants == "one-hot", case.only
+    if case.kind == "index" and case.says(r"argmax|max\("):
+        return 74 if case.says(r"label|target|\by") else 40
+    if not case.is_scoring:
         return 0
-    if clues.lacks_last_axis:
+    if case.lacks_last_axis:
         if wants_rows:
             return 92
-        return 60 if clues.says("equal|==") else 72
-    if clues.differs_in_rank:
+        return 60 if case.says("equal|==") else 72
+    if case.differs_in_rank:
         return 66 if wants_rows else 36
-    if only is None or only.axis == 0 or clues.grid:
+    if only is None or only.axis == 0 or case.grid:
         return 0
     if only.small == 1 and (wants_rows or only.right == 1):
         return 90 if wants_rows else 68 if only.large == 2 else 80
     # Ids have one axis, so broadcasting lays their batch along the classes.
-    return 64 if clues.rank is None and clues.may_be_batch_size(only.right) else 42
+    return 64 if case.rank is None and case.may_be_batch_size(only.right) else 42
 
 
 CAUSE = Cause("label-encoding", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dryfit.diagnosis import offenders, places, population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
-from dryfit.diagnosis.places import Setting
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.places import Setting
 from dryfit.diagnosis.stored import ids
 from dryfit.evidence.graph import VOID_IDS, Op, Place
 from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, ancestors, follow
-from dryfit.lineage.clash import find_clash
+from dryfit.lineage.mismatch import find_mismatch
 
 EXAMPLE = """
     import torch
@@ -37,7 +38,7 @@ _USUAL_TABLES = (77, 512, 514, 1024, 2048, 4096, 5000)
 
 
 def explain(case: Case) -> Diagnosis | None:
-    if case.clash is not None and case.clash.kind == "range" and case.op is not None:
+    if case.mismatch is not None and case.mismatch.kind == "range" and case.op is not None:
         ids = case.op.id_input
         is_position = not ids.fed and any(t.op and t.op.name == "arange" for t in ancestors(ids))
         if is_position and ids.ids is not None:
@@ -55,7 +56,7 @@ def _through_mask(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
     if side.last is None or side.ending != "selected":
         return None
     made = (tensor.op for tensor in ancestors(side.last.op.inputs[-1]))
-    one_hots = (op for op in made if op and op.attrs.get("one_hot") and find_clash(op))
+    one_hots = (op for op in made if op and op.attrs.get("one_hot") and find_mismatch(op))
     op = next(one_hots, None)
     if op is None:
         return None
@@ -75,45 +76,44 @@ def _through_mask(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
 
 def _clipped_table(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
     """A slice of a position table comes out short, since slices stop at the end without a word."""
-    for hop in side.hops:
-        asked = hop.op.attrs.get("asked")
-        wanted = asked[hop.after.index] if asked else None
-        is_table = hop.before is not None and not hop.before.tensor.fed
+    for step in side.steps:
+        asked = step.op.attrs.get("asked")
+        wanted = asked[step.after.index] if asked else None
+        is_table = step.before is not None and not step.before.tensor.fed
         if (
             is_table
-            and wanted == other.axis.size > hop.after.size
+            and wanted == other.axis.size > step.after.size
             and not case.counts_samples(other)
         ):
             if case.op is not None and case.op.kind != "assign":
-                return _too_long(case, other.axis.size, hop.after.size, _table_setting(case, side))
+                return _too_long(case, other.axis.size, step.after.size, _table_setting(case, side))
     return None
 
 
 def _table_setting(case: Case, side: Trail) -> Setting:
-    cut = next(hop for hop in side.hops if hop.op.attrs.get("asked"))
+    cut = next(step for step in side.steps if step.op.attrs.get("asked"))
     if cut.op.library is not None:
         return places.op_setting(case, cut.op, "limit", side.origin.size)
     return places.origin_setting(case, side)
 
 
 def _too_long(case: Case, length: int, limit: int, setting: Setting) -> Diagnosis:
-    among = case.population
+    dataset = case.dataset
     lengths = {
-        key: [(row, f.shape[0]) for row, f in among.fields(key) if f.shape] for key in among.keys
+        key: [(row, f.shape[0]) for row, f in dataset.fields(key) if f.shape]
+        for key in dataset.keys
     }
     key = next((k for k, rows in lengths.items() if any(n == length for _, n in rows)), None)
     long = [(row, n) for row, n in lengths.get(key or "", []) if n > limit]
     longest = max((n for _, n in long), default=length)
-    everyone = len(long) == len(among.rows)
+    everyone = len(long) == len(dataset.rows)
     return Diagnosis(
         f"a sequence of {length} outruns the table of {limit} positions",
         f"cut sequences to {limit} items, or {setting.advice(case, longest)}",
         [setting.place, places.data_place(case), setting.used_at, case.raised_at],
         [f"the longest sample has {longest} items" if long else None],
-        []
-        if everyone
-        else population.in_order(population.sample(r, f"length {n}") for r, n in long),
-        among.complete,
+        [] if everyone else datasets.in_order(datasets.sample(r, f"length {n}") for r, n in long),
+        dataset.complete,
     )
 
 
@@ -177,7 +177,7 @@ def _remedy(
         return advice, [*built, places.chosen_place(case) or here, data, setting.place]
     if bad[0] < 0:
         return f"map the ids onto 0..{limit - 1}", [data, here]
-    lows = [f.ids.low for _, f in case.population.fields(op.id_input.source) if f.ids]
+    lows = [f.ids.low for _, f in case.dataset.fields(op.id_input.source) if f.ids]
     if bad == [limit] and len(lows) > 2 * limit and min(lows) == 1:
         advice = (
             f"the ids run from 1 to {limit}: subtract 1 from them, "
@@ -188,26 +188,26 @@ def _remedy(
     return advice, [*setting.places, data if samples else None, here]
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    only, rows = clues.only, clues.rows
-    if clues.problem == "range":
-        yield _guess_at_id(*(clues.complaint.sizes or (None, None)))
-    elif only and clues.is_meeting and only.axis != 0 and not clues.is_scoring:
-        named = clues.says(_POSITIONS) or clues.within(r"embeddings?:")
+def guess(case: LogCase) -> Iterator[Guess]:
+    only, rows = case.only, case.rows
+    if case.problem == "range":
+        yield _guess_at_id(*(case.facts.sizes or (None, None)))
+    elif only and case.is_meeting and only.axis != 0 and not case.is_scoring:
+        named = case.says(_POSITIONS) or case.within(r"embeddings?:")
         is_usual = only.small in _USUAL_TABLES and only.factor is None and only.axis == 1
-        is_mask = clues.says("att.*mask|mask.*att|tril") and clues.may_be_batch_size(only.small)
+        is_mask = case.says("att.*mask|mask.*att|tril") and case.may_be_batch_size(only.small)
         if named or is_usual or is_mask:
             yield Guess(
                 82 if named else 66,
                 f"a sequence of {only.large} may outrun a table of {only.small} positions",
                 f"cut sequences to {only.small} items, or enlarge the table",
             )
-    elif rows and (clues.rank or 0) <= 2 and not clues.is_building:
+    elif rows and (case.rank or 0) <= 2 and not case.is_building:
         # Rows that no batch size explains were picked by their values.
-        by_value = not clues.may_be_batch_size(rows.large) and clues.rank == 2
-        weight = 72 if clues.is_late else 56
+        by_value = not case.may_be_batch_size(rows.large) and case.rank == 2
+        weight = 72 if case.is_late else 56
         yield Guess(
-            weight if by_value and clues.kind == "elementwise" else 22,
+            weight if by_value and case.kind == "elementwise" else 22,
             "if one side is picked by a one-hot mask, class ids beyond its depth may have "
             "dropped rows from it",
             "set the number of classes above the largest id in the data. Do not mask the other "

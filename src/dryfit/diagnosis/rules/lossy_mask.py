@@ -10,11 +10,11 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
 from dryfit.diagnosis.rules import label_range
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.stored import lossy
 from dryfit.evidence.graph import Place
 from dryfit.source.project import text_of
@@ -56,7 +56,7 @@ def explain(case: Case) -> Diagnosis | None:
         return None
     masks = [sample.files[0] for sample in found.samples if sample.files]
     is_grid = any(
-        len(f.shape) >= 2 and f.ids for row in case.population.rows[:1] for f in row.fields[1:]
+        len(f.shape) >= 2 and f.ids for row in case.dataset.rows[:1] for f in row.fields[1:]
     )
     if not is_grid or not masks or not all(offenders.suffix(file) in _LOSSY for file in masks):
         return None
@@ -84,12 +84,12 @@ def _naming_place(case: Case) -> Place | None:
     return max(named, key=rank, default=None)
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    beyond = clues.complaint.sizes[0] if clues.complaint.sizes else 0
-    is_class = clues.complaint.wants == "ids" or clues.says(r"one_?hot|categorical|eye\(|mask")
-    if clues.problem == "range" and is_class and 0 <= beyond < 255:
+def guess(case: LogCase) -> Iterator[Guess]:
+    beyond = case.facts.sizes[0] if case.facts.sizes else 0
+    is_class = case.facts.wants == "ids" or case.says(r"one_?hot|categorical|eye\(|mask")
+    if case.problem == "range" and is_class and 0 <= beyond < 255:
         yield Guess(
-            50 if clues.says(r"mask|seg|2d") else 20,
+            50 if case.says(r"mask|seg|2d") else 20,
             "if the targets are masks stored as JPEG, compression may have invented the id",
             "export the masks again from their source, as PNG",
         )

@@ -11,13 +11,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Shape
 from dryfit.lineage import shapes
-from dryfit.lineage.axes import Axis, Hop, Trail, follow, is_batch
+from dryfit.lineage.axes import Axis, AxisStep, Trail, follow, is_batch
 
 EXAMPLE = """
     import torch
@@ -32,42 +33,47 @@ FIX = ("labels.reshape(-1)", "labels")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    clash = case.clash
-    if clash is None or clash.right is None:
+    mismatch = case.mismatch
+    if mismatch is None or mismatch.right is None:
         return None
     sides = list(case.sides())
-    if clash.kind == "rank" and not clash.is_declared and clash.left.shape and clash.right.shape:
-        left, right = follow(Axis(clash.left, 0)), follow(Axis(clash.right, 0))
+    if (
+        mismatch.kind == "rank"
+        and not mismatch.is_declared
+        and mismatch.left.shape
+        and mismatch.right.shape
+    ):
+        left, right = follow(Axis(mismatch.left, 0)), follow(Axis(mismatch.right, 0))
         sides = [(left, right), (right, left)]
     for side, other in sides:
-        hop = _merging(case, side)
+        step = _merging(case, side)
         twin = _merging(case, other)
-        if hop is not None and (
-            twin is None or (hop.relation, twin.relation) == ("regrouped", "merged")
+        if step is not None and (
+            twin is None or (step.relation, twin.relation) == ("regrouped", "merged")
         ):
-            return _diagnosis(case, hop, other)
+            return _diagnosis(case, step, other)
     return None
 
 
-def _merging(case: Case, trail: Trail) -> Hop | None:
-    hop = trail.last
+def _merging(case: Case, trail: Trail) -> AxisStep | None:
+    step = trail.last
     if (
-        hop is None
-        or hop.relation not in ("merged", "regrouped")
-        or trail.axis.size != hop.after.size
+        step is None
+        or step.relation not in ("merged", "regrouped")
+        or trail.axis.size != step.after.size
     ):
         return None
-    batch = next((part for part in hop.parts if case.counts_samples(follow(part))), None)
-    return hop if batch is not None else None
+    batch = next((part for part in step.parts if case.counts_samples(follow(part))), None)
+    return step if batch is not None else None
 
 
-def _diagnosis(case: Case, hop: Hop, other: Trail) -> Diagnosis:
-    op, size = hop.op, hop.after.size
-    batch = next(part.size for part in hop.parts if case.counts_samples(follow(part)))
-    each = math.prod(part.size for part in hop.parts) // batch
-    before, after = words.shape(op.inputs[0].shape), words.shape(hop.after.tensor.shape)
+def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
+    op, size = step.op, step.after.size
+    batch = next(part.size for part in step.parts if case.counts_samples(follow(part)))
+    each = math.prod(part.size for part in step.parts) // batch
+    before, after = words.shape(op.inputs[0].shape), words.shape(step.after.tensor.shape)
     notes = [f"{words.operation(op)} turns {before} into {after}", places.library_note(case, op)]
-    if hop.relation == "merged":
+    if step.relation == "merged":
         message = (
             f"{words.operation(op)} merges the batch axis: "
             f"{size} is the batch of {batch} times {each}"
@@ -77,7 +83,7 @@ def _diagnosis(case: Case, hop: Hop, other: Trail) -> Diagnosis:
         )
         if other.axis.size == each:
             notes.append(f"batch size 1 works because 1 x {each} is {each}, which is what it meets")
-    elif len(hop.parts) == 1:
+    elif len(step.parts) == 1:
         message = f"{words.operation(op)} folds a batch of {batch} into {size} rows"
         advice = f"unfold the result into {batch} rows again, or fold what it meets in the same way"
     else:
@@ -86,15 +92,15 @@ def _diagnosis(case: Case, hop: Hop, other: Trail) -> Diagnosis:
             f"reshape to `(x.shape[0], -1)`, and size the next layer for the {each} values of each "
             "sample"
         )
-        notes.append(f"each sample has {each} = {words.product(hop.parts[1:])} values")
+        notes.append(f"each sample has {each} = {words.product(step.parts[1:])} values")
     if op.library is not None and not words.is_layers_own(op):
         advice = (
             f"use a version of {op.library.name} or a function of your own that keeps the "
             "batch axis"
         )
-    width = hop.after.tensor.shape[-1]
+    width = step.after.tensor.shape[-1]
     stated = (
-        places.op_setting(case, op, "makes", width).place if hop.relation == "regrouped" else None
+        places.op_setting(case, op, "makes", width).place if step.relation == "regrouped" else None
     )
     return Diagnosis(message, advice, [places.users_line(case, op), stated, case.raised_at], notes)
 
@@ -148,38 +154,38 @@ def _scrambled(op: Op, before: Shape, after: Shape, axis: int) -> Diagnosis:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     advice = "keep the batch axis, as in `reshape(x.shape[0], -1)`, or flatten both sides alike"
     flattened = "one side may have been flattened, so that its batch axis is merged with another"
     regrouped = "a reshape such as `view(-1, n)` with the wrong `n` may have changed the rows"
-    if weight := _weight_of_flattening(clues):
+    if weight := _weight_of_flattening(case):
         yield Guess(weight, flattened, advice)
-    if rows := clues.rows:
-        grew = clues.is_scoring and rows.left > rows.right and clues.may_be_batch_size(rows.right)
-        is_whole = rows.factor and clues.may_be_batch_size(rows.small)
+    if rows := case.rows:
+        grew = case.is_scoring and rows.left > rows.right and case.may_be_batch_size(rows.right)
+        is_whole = rows.factor and case.may_be_batch_size(rows.small)
         yield Guess(54 + 20 * grew + 10 * bool(is_whole), regrouped, advice)
-    elif clues.problem == "count" and not clues.is_loading:
+    elif case.problem == "count" and not case.is_loading:
         yield Guess(33, regrouped, advice)
 
 
-def _weight_of_flattening(clues: Clues) -> int:
-    if clues.is_meeting and (both := clues.short_and_long):
+def _weight_of_flattening(case: LogCase) -> int:
+    if case.is_meeting and (both := case.short_and_long):
         short, long = both
         merged = {math.prod(long[:n]) for n in range(2, len(long) + 1)} - {long[0]}
         return 90 if short and short[0] in merged else 24
-    only = clues.only
+    only = case.only
     if only is None or not only.factor or only.small == 1:
         return 0
-    if clues.kind == "contract":
-        one_row = (clues.left or ())[:-1] in ((), (1,)) and only.left > only.right
-        return 78 if one_row and clues.may_be_batch_size(only.factor) else 38
-    if clues.is_meeting and clues.says(r"(view|reshape)\(-1\)|flatten\(\)|ravel\("):
+    if case.kind == "contract":
+        one_row = (case.left or ())[:-1] in ((), (1,)) and only.left > only.right
+        return 78 if one_row and case.may_be_batch_size(only.factor) else 38
+    if case.is_meeting and case.says(r"(view|reshape)\(-1\)|flatten\(\)|ravel\("):
         return 84
-    if clues.rows:
-        return 82 if only.large > 64 and not clues.may_be_batch_size(only.large) else 0
-    if clues.is_meeting and clues.rank is None and only.axis == 1:
-        return 58 if clues.may_be_batch_size(only.factor) else 38
-    return 55 if clues.kind == "pairing" else 0
+    if case.rows:
+        return 82 if only.large > 64 and not case.may_be_batch_size(only.large) else 0
+    if case.is_meeting and case.rank is None and only.axis == 1:
+        return 58 if case.may_be_batch_size(only.factor) else 38
+    return 55 if case.kind == "pairing" else 0
 
 
 CAUSE = Cause("merged-axes", __doc__, EXAMPLE, FIX, explain, suspect, guess=guess)

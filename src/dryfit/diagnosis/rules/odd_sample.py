@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
-from dryfit.diagnosis.offenders import Variation
-from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
 from dryfit.diagnosis.rules import head_size, stride_rounding
+from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.runs.offenders import Variation
 from dryfit.diagnosis.stored import odd
 from dryfit.evidence import messages
 from dryfit.evidence.data import Row
@@ -50,35 +51,37 @@ def explain(case: Case) -> Diagnosis | None:
             return _failing_to_load(case) or _unlike_earlier_steps(case)
     if variation is None:
         return _in_structure(case)
-    return _in_shape(case, variation) if variation.spread.is_odd else None
+    return _in_shape(case, variation) if variation.histogram.is_odd else None
 
 
 def _in_shape(case: Case, variation: Variation) -> Diagnosis:
-    among, spread, samples = variation.among, variation.spread, variation.samples()
-    odd = Counter(field.shape for _, field in among.odd_ones(spread))
+    dataset, histogram, samples = variation.dataset, variation.histogram, variation.samples()
+    odd = Counter(field.shape for _, field in dataset.odd_ones(histogram))
     usual = next(shape for shape, _ in variation.shapes.most_common() if shape not in odd)
-    rest = spread.counts[spread.usual]
+    rest = histogram.counts[histogram.usual]
     colours = _colours(usual, next(iter(odd)))
     shapes = words.listed([words.shape(shape) for shape, _ in odd.most_common()], "or")
-    is_sequence = len(usual) == 1 and all(f.ids for _, f in among.odd_ones(spread))
+    is_sequence = len(usual) == 1 and all(f.ids for _, f in dataset.odd_ones(histogram))
     verb = "is" if len(samples) == 1 else "are"
     notes = [
         f"the other {rest:,} are {words.shape(usual)}" + (f" ({colours[0]})" if colours else "")
     ]
-    if len(among.keys) > 1 and spread.key:
-        notes.append(f"the shapes are those of {words.data_key(spread.key)}")
+    if len(dataset.keys) > 1 and histogram.key:
+        notes.append(f"the shapes are those of {words.data_key(histogram.key)}")
     return Diagnosis(
-        f"{len(samples)} of {words.counted(spread.total, 'sample')} {verb} {shapes}"
+        f"{len(samples)} of {words.counted(histogram.total, 'sample')} {verb} {shapes}"
         f"{f' ({colours[1]})' if colours and len(odd) == 1 else ''}, not {words.shape(usual)}",
         _PAD if is_sequence else _advice(usual, bool(colours)),
         [
-            places.batching_place(case) if is_sequence else places.reading_place(case, spread.key),
+            places.batching_place(case)
+            if is_sequence
+            else places.reading_place(case, histogram.key),
             places.data_place(case),
             places.batching_place(case),
         ],
         notes,
         samples,
-        among.complete,
+        dataset.complete,
         ("ragged-batch",) if is_sequence else (),
     )
 
@@ -112,8 +115,8 @@ def _advice(usual: Shape, is_colour: bool) -> str:
 
 def _in_structure(case: Case) -> Diagnosis | None:
     """Samples with other keys or dtypes than the rest, which the default collate refuses."""
-    among = case.population
-    if case.op is None or case.op.kind != "batch" or not among.rows:
+    dataset = case.dataset
+    if case.op is None or case.op.kind != "batch" or not dataset.rows:
         return None
 
     def structure(row: Row) -> str:
@@ -121,43 +124,43 @@ def _in_structure(case: Case) -> Diagnosis | None:
             ", ".join(sorted(f"{field.key}: {field.dtype}" for field in row.fields)) or "no arrays"
         )
 
-    usual, count = Counter(map(structure, among.rows)).most_common(1)[0]
-    if count < ODD_SHARE * len(among.rows) or all(
+    usual, count = Counter(map(structure, dataset.rows)).most_common(1)[0]
+    if count < ODD_SHARE * len(dataset.rows) or all(
         structure(row) == usual for row in case.batch.rows
     ):
         return None
-    odd = [row for row in among.rows if structure(row) != usual]
+    odd = [row for row in dataset.rows if structure(row) != usual]
     return Diagnosis(
-        f"{len(odd)} of {words.counted(len(among.rows), 'sample')} have other keys or dtypes than "
-        "the rest",
+        f"{len(odd)} of {words.counted(len(dataset.rows), 'sample')} have other keys or dtypes "
+        "than the rest",
         "give every sample the same keys and dtypes",
         [places.data_place(case), places.batching_place(case)],
         [f"the rest have {usual}"],
-        population.in_order(population.sample(row, structure(row)) for row in odd),
-        among.complete,
+        datasets.in_order(datasets.sample(row, structure(row)) for row in odd),
+        dataset.complete,
     )
 
 
 def _failing_to_load(case: Case) -> Diagnosis | None:
     """The loading code itself assumes a shape, which a few samples do not have."""
-    among, failure = case.population, case.failure
-    few = 0 < len(among.failed) <= (1 - ODD_SHARE) * len(among.rows)
-    if failure.stage != "sample" or not (few or (len(among.rows) > 8 and not among.failed)):
+    dataset, failure = case.dataset, case.failure
+    few = 0 < len(dataset.failed) <= (1 - ODD_SHARE) * len(dataset.rows)
+    if failure.stage != "sample" or not (few or (len(dataset.rows) > 8 and not dataset.failed)):
         return None
     samples = offenders.that_failed(case)
     if not samples:
         return None
     said = messages.shapes_in(failure.message)
-    shape = case.clash.left.shape if case.clash else next(iter(said), None)
+    shape = case.mismatch.left.shape if case.mismatch else next(iter(said), None)
     return Diagnosis(
         f"the code that loads samples fails on the shape of {words.counted(len(samples), 'sample')}"
         + (f", here {words.shape(shape)}" if shape else ""),
         "bring those samples to the shape of the rest as they are read, "
         "or correct them at the source",
         [places.reading_place(case), case.raised_at],
-        [f"{len(among.rows) - len(among.failed):,} other samples load"],
+        [f"{len(dataset.rows) - len(dataset.failed):,} other samples load"],
         samples,
-        among.complete,
+        dataset.complete,
     )
 
 
@@ -181,53 +184,53 @@ def _unlike_earlier_steps(case: Case) -> Diagnosis | None:
     return None
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     advice = "bring those samples to the shape of the rest as they are read, or correct them"
-    if clues.is_building or clues.kind == "checkpoint":
+    if case.is_building or case.kind == "checkpoint":
         return
-    if clues.colours:
-        names = words.listed([_CHANNELS[channels] for channels in clues.colours])
-        meets_others = clues.kind in ("batch", "join", "assign") or clues.is_loading
+    if case.colours:
+        names = words.listed([_CHANNELS[channels] for channels in case.colours])
+        meets_others = case.kind in ("batch", "join", "assign") or case.is_loading
         yield Guess(
-            88 if meets_others or clues.is_late else 58,
+            88 if meets_others or case.is_late else 58,
             f"{names} images may be mixed in the data",
             "convert every image to one mode as it is loaded: Pillow's `.convert(mode)`, or "
             "`channels=` in TensorFlow's decoders",
         )
-    elif clues.problem == "keys":
+    elif case.problem == "keys":
         yield Guess(
             85,
             "a few samples may have other keys or dtypes than the rest",
             "give them all the same",
         )
-    elif clues.problem in ("sizes", "rank", "count", "window", "unknown"):
-        weight = _weight_in_stacking(clues) if clues.kind == "batch" else _weight_elsewhere(clues)
+    elif case.problem in ("sizes", "rank", "count", "window", "unknown"):
+        weight = _weight_in_stacking(case) if case.kind == "batch" else _weight_elsewhere(case)
         yield Guess(weight, "a few samples may differ in shape from the rest", advice)
 
 
-def _weight_in_stacking(clues: Clues) -> int:
+def _weight_in_stacking(case: LogCase) -> int:
     """Ragged data fails at once, so a run of samples that agreed speaks for odd ones."""
-    if clues.differs_in_rank:
-        return 74 if clues.is_loading else 60
-    if clues.is_late or (clues.complaint.position or 0) >= _STEPS_THAT_SET_A_NORM:
+    if case.differs_in_rank:
+        return 74 if case.is_loading else 60
+    if case.is_late or (case.facts.position or 0) >= _STEPS_THAT_SET_A_NORM:
         return 76
-    if clues.shapes is not None:
-        return 72 if any(len(s) == 3 and s[1] in (s[0], s[2]) for s in clues.shapes) else 62
-    agreed_on_a_grid = len(clues.left or ()) > 2
-    return 72 if agreed_on_a_grid or clues.says(r"image|img|photo|tile|frame|np\.load") else 62
+    if case.shapes is not None:
+        return 72 if any(len(s) == 3 and s[1] in (s[0], s[2]) for s in case.shapes) else 62
+    agreed_on_a_grid = len(case.left or ()) > 2
+    return 72 if agreed_on_a_grid or case.says(r"image|img|photo|tile|frame|np\.load") else 62
 
 
-def _weight_elsewhere(clues: Clues) -> int:
-    if clues.counts and clues.is_loading:
-        have, want = clues.counts
+def _weight_elsewhere(case: LogCase) -> int:
+    if case.counts and case.is_loading:
+        have, want = case.counts
         return 78 if 3 * have in (want, 4 * want) else 60  # grey or RGBA for RGB
-    if clues.is_loading and clues.kind != "signature":
+    if case.is_loading and case.kind != "signature":
         return 74
-    if clues.rows:
+    if case.rows:
         return 21
-    if clues.is_late:
+    if case.is_late:
         return 64
-    return 52 if clues.kind == "signature" else 30
+    return 52 if case.kind == "signature" else 30
 
 
 CAUSE = Cause(

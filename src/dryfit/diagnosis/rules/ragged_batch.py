@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Shape
 
 EXAMPLE = """
@@ -35,7 +36,7 @@ def explain(case: Case) -> Diagnosis | None:
     if op is None or not case.is_about_shapes:
         return None
     if op.kind == "signature" and op.attrs.get("inferred_from"):
-        shapes = Counter(f.shape for _, f in case.population.fields(op.inputs[0].name))
+        shapes = Counter(f.shape for _, f in case.dataset.fields(op.inputs[0].name))
         return _diagnosis(case, "the sample", shapes) if len(shapes) > 1 else None
     gathers = op.kind == "join" and (op.attrs.get("stacks") or op.attrs.get("axis") == 0)
     if gathers and (len(op.inputs) > 2 or case.failure.stage != "step") and op.layer is None:
@@ -55,8 +56,8 @@ def _diagnosis(case: Case, subject: str, shapes: Counter[Shape]) -> Diagnosis:
         }.get(feed.kind, padding)
     collator = None if own_code else places.collator_place(case)
     if collator is not None:
-        among = case.population
-        keys = [words.data_key(key) for key in among.keys if among.spread(key).varies]
+        dataset = case.dataset
+        keys = [words.data_key(key) for key in dataset.keys if dataset.histogram(key).varies]
         varying = words.listed(keys or [subject])
         padding = f"use a collate function that pads everything that varies: {varying}"
     custom = own_code or (case.op is not None and case.op.kind != "batch")
@@ -85,13 +86,13 @@ def _variation(shapes: Counter[Shape]) -> str:
     return f"varies {words.listed(spans)}" if spans else "varies in shape"
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    gathers = clues.kind == "join" and not clues.complaint.joined and not clues.differs_in_rank
-    if clues.is_building or clues.problem == "keys":
+def guess(case: LogCase) -> Iterator[Guess]:
+    gathers = case.kind == "join" and not case.facts.joined and not case.differs_in_rank
+    if case.is_building or case.problem == "keys":
         return
-    if clues.kind == "batch" or (gathers and not clues.rows):
-        weight = 40 if clues.colours or clues.differs_in_rank else 70
-    elif clues.kind == "signature" or (clues.kind == "assign" and clues.is_loading):
+    if case.kind == "batch" or (gathers and not case.rows):
+        weight = 40 if case.colours or case.differs_in_rank else 70
+    elif case.kind == "signature" or (case.kind == "assign" and case.is_loading):
         weight = 45
     else:
         return

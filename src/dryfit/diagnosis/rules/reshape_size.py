@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Shape
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, ancestors, follow
@@ -30,10 +31,10 @@ _DECODERS = ("decode_raw", "frombuffer", "fromfile", "fromstring", "memmap")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, clash = case.op, case.clash
-    if op is None or clash is None or clash.kind != "count" or clash.right is None:
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.kind != "count" or mismatch.right is None:
         return None
-    given, target = clash.left, clash.right.shape
+    given, target = mismatch.left, mismatch.right.shape
     changed, asked = _differing(given.shape, target)
     have, want = shapes.count(changed), math.prod(size for size in asked if size != ANY)
     fit = "is no multiple of" if ANY in asked else "are not"
@@ -64,7 +65,7 @@ def explain(case: Case) -> Diagnosis | None:
     stated = next(
         (
             k
-            for k in flow.knobs(flow.flow_from(case.project, places.stack_of(op)))
+            for k in flow.constants(flow.flow_from(case.project, places.stack_of(op)))
             if k.name and k.value in (*target, want)
         ),
         None,
@@ -91,11 +92,11 @@ def _differing(shape: Shape, target: Shape) -> tuple[Shape, Shape]:
     return shape, target
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    if clues.problem != "count":
+def guess(case: LogCase) -> Iterator[Guess]:
+    if case.problem != "count":
         return
-    small, large = sorted(clues.counts or (0, 0))
-    decodes = clues.is_loading or clues.says("|".join(_DECODERS))
+    small, large = sorted(case.counts or (0, 0))
+    decodes = case.is_loading or case.says("|".join(_DECODERS))
     if decodes and small and large in (2 * small, 4 * small, 8 * small):
         yield Guess(
             88,

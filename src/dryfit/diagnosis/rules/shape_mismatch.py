@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 
 EXAMPLE = """
     import torch
@@ -25,15 +26,15 @@ FIX = ("torch.ones(5)", "torch.ones(7)")
 def explain(case: Case) -> Diagnosis | None:
     if not case.is_about_shapes:
         return None
-    op, clash = case.op, case.clash
+    op, mismatch = case.op, case.mismatch
     message = case.failure.message
-    if op is not None and clash is not None and clash.right is not None:
+    if op is not None and mismatch is not None and mismatch.right is not None:
         message = (
-            f"{words.operation(op)} cannot combine {words.shape(clash.left.shape)} with "
-            f"{words.shape(clash.right.shape)}"
+            f"{words.operation(op)} cannot combine {words.shape(mismatch.left.shape)} with "
+            f"{words.shape(mismatch.right.shape)}"
         )
     trails = [trail for pair in case.pairs[:2] for trail in pair]
-    operands = (clash.left, clash.right) if clash else op.inputs[:2] if op else ()
+    operands = (mismatch.left, mismatch.right) if mismatch else op.inputs[:2] if op else ()
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
     return Diagnosis(
         message[:300],
@@ -47,14 +48,14 @@ def explain(case: Case) -> Diagnosis | None:
             *(f"{trail.axis.size} is {words.origin(trail)}" for trail in trails),
             places.library_note(case, op) if op else None,
         ],
-        failed if len(failed) < len(case.population.rows) else [],
-        case.population.complete or not failed,
+        failed if len(failed) < len(case.dataset.rows) else [],
+        case.dataset.complete or not failed,
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     yield Guess(
-        50 if clues.problem == "unknown" else 1,
+        50 if case.problem == "unknown" else 1,
         "the log does not show which of the other causes it is, if any",
         "compare the shapes in the error with what this line is meant to get",
     )

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Tensor
 from dryfit.lineage.axes import Axis, Trail, follow
 
@@ -156,7 +157,7 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
 
 def _is_put_together(trail: Trail) -> bool:
     """A batch that the script stacked itself, as from a replay buffer, and gave to a layer."""
-    through_a_layer = any("makes" in hop.op.attrs and not hop.after.index for hop in trail.hops)
+    through_a_layer = any("makes" in step.op.attrs and not step.after.index for step in trail.steps)
     return through_a_layer and trail.ending in ("joined", "stacked")
 
 
@@ -229,10 +230,10 @@ def _is_accident(table: Tensor) -> bool:
     return not _is_meant(op, column, row, follow(Axis(column, 1)))
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     """It raises nothing itself, but the square that it makes can fail later."""
-    squares = [s for s in clues.shapes or () if len(s) == 2 and s[0] == s[1] > 1]
-    if clues.is_meeting and len(squares) == 1:
+    squares = [s for s in case.shapes or () if len(s) == 2 and s[0] == s[1] > 1]
+    if case.is_meeting and len(squares) == 1:
         size = squares[0][0]
         yield Guess(
             46,

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 
-from dryfit.diagnosis import gridding, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places, strides
+from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids
 
 EXAMPLE = """
@@ -29,7 +30,7 @@ FIX = ("STRIDE = 4", "STRIDE = 8")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    found = gridding.grids_of(case)
+    found = strides.grids_of(case)
     if found is None:
         return _after_a_resize(case)
     factors = {_whole_factor(a.axis.size, b.axis.size) for a, b in found.pairs}
@@ -38,19 +39,19 @@ def explain(case: Case) -> Diagnosis | None:
     network, other = found.network, found.other
     ours = grids.stride(network)
     theirs = ours * factor if network.axis.size > other.axis.size else ours / factor
-    if not gridding.strided(network) or (not found.other_is_given and grids.stride(other) == ours):
+    if not strides.strided(network) or (not found.other_is_given and grids.stride(other) == ours):
         return None
-    hops = gridding.strided(network)
-    shrinking = [hop for hop in hops if grids.factor(hop) > 1]
-    growing = [hop for hop in hops if grids.factor(hop) < 1]
-    division = gridding.division_by(case, int(theirs)) if found.other_is_given else None
+    steps = strides.strided(network)
+    shrinking = [step for step in steps if grids.factor(step) > 1]
+    growing = [step for step in steps if grids.factor(step) < 1]
+    division = strides.division_by(case, int(theirs)) if found.other_is_given else None
     partner = "the targets" if found.other_is_given else "the other branch"
-    halves = "halve" if all(grids.factor(hop) == 2 for hop in shrinking) else "shrink"
+    halves = "halve" if all(grids.factor(step) == 2 for step in shrinking) else "shrink"
     advice = f"change the network's strides or upsampling by a factor of {factor}"
     if division is not None and ours.denominator == 1:
-        setting = places.knob_setting(division[0], "the stride")
+        setting = places.constant_setting(division[0], "the stride")
         advice = f"{setting.advice(case, ours)}, or {advice}"
-    last = hops[-1]
+    last = steps[-1]
     own = max(grids.factor(last), 1 / grids.factor(last))
     built = places.op_setting(case, last.op, "stride", int(own))
     adjustable = (
@@ -69,11 +70,11 @@ def explain(case: Case) -> Diagnosis | None:
         [
             f"the input is {words.grid(a.origin.size for a, _ in found.pairs)}",
             f"{words.counted(len(shrinking), 'layer')} {halves}{'s' * (len(shrinking) == 1)} it: "
-            f"{gridding.named(case, shrinking)}"
+            f"{strides.named(case, shrinking)}"
             if shrinking
             else None,
             f"{words.counted(len(growing), 'layer')} enlarge{'s' * (len(growing) == 1)} it: "
-            f"{gridding.named(case, growing)}"
+            f"{strides.named(case, growing)}"
             if growing
             else None,
         ],
@@ -114,16 +115,16 @@ def _amount(stride: Fraction, like: Fraction) -> Fraction:
     return stride if like >= 1 else 1 / stride
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     advice = "change the network's strides or upsampling, or the stride that the targets assume"
-    factors = {_whole_factor(d.left, d.right) for d in clues.grid}
-    rows = clues.rows
-    if len(factors) == 1 and (factor := factors.pop()) and min(d.small for d in clues.grid) > 1:
+    factors = {_whole_factor(d.left, d.right) for d in case.grid}
+    rows = case.rows
+    if len(factors) == 1 and (factor := factors.pop()) and min(d.small for d in case.grid) > 1:
         reason = f"one side may be shrunk {factor} times more than the other"
         yield Guess(84 if factor in (2, 4, 8, 16, 32) else 50, reason, advice)
-    elif clues.grid:
+    elif case.grid:
         yield Guess(40, "the two sides may be laid out for different strides", advice)
-    elif rows and rows.factor in (4, 16, 64) and not clues.may_be_batch_size(rows.large):
+    elif rows and rows.factor in (4, 16, 64) and not case.may_be_batch_size(rows.large):
         yield Guess(83, "two flattened grids may be laid out for different strides", advice)
 
 

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from dryfit.diagnosis import gridding, offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.gridding import Grids
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
 from dryfit.diagnosis.rules import stride_mismatch
+from dryfit.diagnosis.runs import offenders, places, strides
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.strides import Grids
 from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
-from dryfit.lineage.axes import Hop
-from dryfit.source.flow import Knob
+from dryfit.lineage.axes import AxisStep
+from dryfit.source.flow import Constant
 
 EXAMPLE = """
     import torch
@@ -33,7 +34,7 @@ FIX = ("SIDE = 30", "SIDE = 32")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    found = gridding.grids_of(case)
+    found = strides.grids_of(case)
     if found is None or stride_mismatch.explain(case) is not None:
         return None
     network = found.network
@@ -44,13 +45,13 @@ def explain(case: Case) -> Diagnosis | None:
     )
     multiples = bool(safe)
     safe = safe or grids.nearest(start, lambda n: grids.simulate(network, n) == other_size(n) > 0)
-    rounding = [hop for hop in gridding.strided(network) if grids.rounds(hop)]
-    trimming = [hop for hop in grids.resizing(network) if _trims(hop)]
+    rounding = [step for step in strides.strided(network) if grids.rounds(step)]
+    trimming = [step for step in grids.resizing(network) if _trims(step)]
     culprit = (rounding if multiples else trimming or rounding or grids.resizing(network))[:1]
     varies = bool(case.failure.moment.step)
-    knob = places.named_number(case, start) if safe and not varies else None
+    constant = places.named_number(case, start) if safe and not varies else None
     division = (
-        gridding.division_by(case, gridding.given_stride(found)) if found.other_is_given else None
+        strides.division_by(case, strides.given_stride(found)) if found.other_is_given else None
     )
     layer_at = places.place_of(culprit[0].op) if culprit else None
     samples = offenders.by_size(
@@ -58,17 +59,17 @@ def explain(case: Case) -> Diagnosis | None:
     )
     return Diagnosis(
         _message(found, start, bool(rounding) and bool(safe)),
-        _advice(case, knob, safe, deepest if multiples else None),
+        _advice(case, constant, safe, deepest if multiples else None),
         [
-            knob and knob.place,
-            case.raised_at if knob else layer_at,
+            constant and constant.place,
+            case.raised_at if constant else layer_at,
             division and division[1],
             case.raised_at,
             layer_at,
         ],
         _notes(case, found, culprit, division),
         samples,
-        case.population.complete or not samples,
+        case.dataset.complete or not samples,
     )
 
 
@@ -77,7 +78,7 @@ def _other_size(found: Grids) -> Callable[[int], int]:
     start, other = found.network.origin.size, found.other
     if not found.other_is_given:
         return lambda size: grids.simulate(other, size)
-    stride = gridding.given_stride(found)
+    stride = strides.given_stride(found)
     if stride < 1:
         return lambda size: size * round(other.axis.size / start)
     if start // stride == other.axis.size:
@@ -87,15 +88,15 @@ def _other_size(found: Grids) -> Callable[[int], int]:
     return lambda _: other.axis.size
 
 
-def _trims(hop: Hop) -> bool:
-    if hop.before is None:
+def _trims(step: AxisStep) -> bool:
+    if step.before is None:
         return False
-    return hop.after.size != hop.before.size / grids.factor(hop)
+    return step.after.size != step.before.size / grids.factor(step)
 
 
 def _message(found: Grids, start: int, rounded: bool) -> str:
     ours, theirs = found.network.axis.size, found.other.axis.size
-    if rounded and found.other_is_given and gridding.given_stride(found) > 1:
+    if rounded and found.other_is_given and strides.given_stride(found) > 1:
         ways = ("up", "down") if ours > theirs else ("down", "up")
         return (
             f"a size of {start} is rounded {ways[0]} to {ours} by the network, "
@@ -105,7 +106,7 @@ def _message(found: Grids, start: int, rounded: bool) -> str:
     return f"an input of {start} comes out as {found.sizes(0)}, where {partner} {found.sizes(1)}"
 
 
-def _advice(case: Case, knob: Knob | None, safe: list[int], multiple: int | None) -> str:
+def _advice(case: Case, constant: Constant | None, safe: list[int], multiple: int | None) -> str:
     if not safe:
         return (
             "no input size works: pad the convolutions so that they keep the size, or crop or "
@@ -113,8 +114,8 @@ def _advice(case: Case, knob: Knob | None, safe: list[int], multiple: int | None
         )
     sizes = words.listed(safe[::-1], "or")
     resize = (
-        places.knob_setting(knob).advice(case, sizes)
-        if knob
+        places.constant_setting(constant).advice(case, sizes)
+        if constant
         else f"pad or resize the input to {sizes}"
     )
     rule = f" (multiples of {multiple} are safe)" if multiple else ""
@@ -122,30 +123,32 @@ def _advice(case: Case, knob: Knob | None, safe: list[int], multiple: int | None
 
 
 def _notes(
-    case: Case, found: Grids, culprit: list[Hop], division: tuple[object, Place] | None
+    case: Case, found: Grids, culprit: list[AxisStep], division: tuple[object, Place] | None
 ) -> list[str | None]:
     network = found.network
     changes = [
-        hop for hop in grids.resizing(network) if hop.before and hop.before.size != hop.after.size
+        step
+        for step in grids.resizing(network)
+        if step.before and step.before.size != step.after.size
     ]
-    sizes = [network.origin.size, *(hop.after.size for hop in changes)]
+    sizes = [network.origin.size, *(step.after.size for step in changes)]
     first = culprit[0] if culprit else None
     return [
         f"along axis {network.axis.index} the size goes {' -> '.join(map(str, sizes))}",
-        f"{gridding.named(case, culprit)} turns {first.before.size} into {first.after.size}"
+        f"{strides.named(case, culprit)} turns {first.before.size} into {first.after.size}"
         if first and first.before
         else None,
-        f"the targets' size is divided by {gridding.given_stride(found)} at "
+        f"the targets' size is divided by {strides.given_stride(found)} at "
         f"{case.where(division[1])}"
         if division
         else None,
     ]
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    if not clues.grid or clues.is_loading:
+def guess(case: LogCase) -> Iterator[Guess]:
+    if not case.grid or case.is_loading:
         return
-    is_near = all(d.large - d.small <= max(2, d.large // 7) for d in clues.grid)
+    is_near = all(d.large - d.small <= max(2, d.large // 7) for d in case.grid)
     yield Guess(
         86 if is_near else 52,
         "a size may be rounded differently on the two sides: by an odd size under a stride, "

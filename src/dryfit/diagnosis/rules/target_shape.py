@@ -9,11 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dryfit.diagnosis import places, shaping, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
+from dryfit.lineage import history
 from dryfit.lineage.axes import Axis, follow
 
 EXAMPLE = """
@@ -43,7 +45,7 @@ def explain(case: Case) -> Diagnosis | None:
     ):
         extra.remove(_classes(scores, op.attrs["class_axis"], extra))
     size = extra[0] if extra else None
-    dropper = shaping.axis_dropper(short, size) if size and size > 1 else None
+    dropper = history.axis_dropper(short, size) if size and size > 1 else None
     if dropper is not None:
         return _dropped(case, short, long, dropper, size or 0)
     here = places.chosen_place(case) if op.kind == "loss" or op.library else None
@@ -123,33 +125,33 @@ def _what_is(tensor: Tensor, size: int | None) -> str | None:
     return f"the {size} is {words.origin(follow(Axis(tensor, index)))}"
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     lost = (
         "the output or the target may have lost an axis, or gained one",
         "keep that axis on both sides or on neither (recurrent layers: see `return_sequences`)",
     )
-    if clues.kind == "index" and clues.says("loss|criterion|acc|pred|label|target"):
+    if case.kind == "index" and case.says("loss|criterion|acc|pred|label|target"):
         yield Guess(58, *lost)
-    if not clues.is_meeting or clues.is_loading:
+    if not case.is_meeting or case.is_loading:
         return
-    both = clues.short_and_long
+    both = case.short_and_long
     if both and 1 in both[1] and [n for n in both[0] if n != 1] == [n for n in both[1] if n != 1]:
         yield Guess(
-            86 if clues.is_scoring else 60,
+            86 if case.is_scoring else 60,
             "one side may have an axis of 1 that the other lacks",
             "drop it with `squeeze`, naming the axis, or add it to the other side",
         )
-    elif clues.differs_in_rank:
+    elif case.differs_in_rank:
         last_kept = both is not None and both[0][-1:] == both[1][-1:]
-        yield Guess((82 if last_kept else 70) if clues.is_scoring else 50, *lost)
-    elif clues.is_scoring and clues.differences:
+        yield Guess((82 if last_kept else 70) if case.is_scoring else 50, *lost)
+    elif case.is_scoring and case.differences:
         # PyTorch names one axis only, so the two may differ in their number of axes as well.
-        unknown = clues.rank is None and not clues.rows
-        only = clues.only
+        unknown = case.rank is None and not case.rows
+        only = case.only
         # Broadcasting then lays the shorter side's batch along a later axis.
-        shifted = only and only.axis in (1, 2) and clues.may_be_batch_size(only.small)
-        is_folded = clues.rows and clues.rows.factor
-        likely = is_folded or (unknown and (shifted or not clues.grid))
+        shifted = only and only.axis in (1, 2) and case.may_be_batch_size(only.small)
+        is_folded = case.rows and case.rows.factor
+        likely = is_folded or (unknown and (shifted or not case.grid))
         yield Guess(62 if likely else 44 if unknown else 33, *lost)
 
 

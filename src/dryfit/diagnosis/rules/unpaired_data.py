@@ -10,11 +10,12 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
-from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
 from dryfit.diagnosis.stored import unpaired
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
@@ -48,34 +49,35 @@ def explain(case: Case) -> Diagnosis | None:
 
 
 def _missing_partner(case: Case) -> Diagnosis | None:
-    among = case.population
-    if case.failure.error not in ("FileNotFoundError", "NotFoundError") or not among.failed:
+    dataset = case.dataset
+    if case.failure.error not in ("FileNotFoundError", "NotFoundError") or not dataset.failed:
         return None
-    paired = any(len(row.files) > 1 for row in among.rows if not row.error)
-    if not paired or len(among.failed) > (1 - ODD_SHARE) * len(among.rows):
+    paired = any(len(row.files) > 1 for row in dataset.rows if not row.error)
+    if not paired or len(dataset.failed) > (1 - ODD_SHARE) * len(dataset.rows):
         return None
+    total = words.counted(len(dataset.rows), "sample")
     return Diagnosis(
-        f"a file is missing for {len(among.failed)} of {words.counted(len(among.rows), 'sample')}",
+        f"a file is missing for {len(dataset.failed)} of {total}",
         "supply the missing files, or list only the samples that have all of theirs",
         [case.raised_at, places.batching_place(case)],
         samples=offenders.that_failed(case),
-        samples_complete=among.complete,
+        samples_complete=dataset.complete,
     )
 
 
 def _in_few_samples(case: Case) -> Diagnosis | None:
     """Two keys agree on an axis in nearly every sample, but not in one of this batch."""
-    among, clash = case.population, case.clash
-    if clash is None or clash.is_declared or case.failure.stage != "step":
+    dataset, mismatch = case.dataset, case.mismatch
+    if mismatch is None or mismatch.is_declared or case.failure.stage != "step":
         return None
     given = [Row(None, (), fields) for fields in offenders.batch_samples(case)]
-    known = {tuple(f.shape for f in row.fields) for row in among.rows}
+    known = {tuple(f.shape for f in row.fields) for row in dataset.rows}
     given = [row for row in given if tuple(f.shape for f in row.fields) in known]
-    for link in _links(among.rows[0].fields if among.rows else ()):
+    for link in _links(dataset.rows[0].fields if dataset.rows else ()):
         if not any(_breaks(row, link) for row in given):
             continue
-        broken = [row for row in among.rows if _breaks(row, link)]
-        if len(broken) <= (1 - ODD_SHARE) * len(among.rows):
+        broken = [row for row in dataset.rows if _breaks(row, link)]
+        if len(broken) <= (1 - ODD_SHARE) * len(dataset.rows):
             return _for_rows(case, link, broken)
     return None
 
@@ -112,23 +114,23 @@ def _for_rows(case: Case, link: _Link, broken: list[Row]) -> Diagnosis:
             "height and width are swapped, as when a photo has an EXIF rotation: apply "
             "`ImageOps.exif_transpose` on loading. Resizing one to the other would hide the turn."
         )
-    total = words.counted(len(case.population.rows), "sample")
+    total = words.counted(len(case.dataset.rows), "sample")
     return Diagnosis(
         f"{first} and {second} differ in size in {len(broken)} of {total}: {detail(broken[0])}",
         advice,
         [places.reading_place(case), places.data_place(case), case.raised_at],
         [f"in all the others, axis {link[1]} of {first} equals axis {link[3]} of {second}"],
-        population.in_order(population.sample(row, detail(row)) for row in broken),
-        case.population.complete,
+        datasets.in_order(datasets.sample(row, detail(row)) for row in broken),
+        case.dataset.complete,
     )
 
 
 def _in_count(case: Case) -> Diagnosis | None:
-    clash, op = case.clash, case.op
-    if clash is None or op is None or clash.right is None or clash.pairs != ((0, 0),):
+    mismatch, op = case.mismatch, case.op
+    if mismatch is None or op is None or mismatch.right is None or mismatch.pairs != ((0, 0),):
         return None
     left, right = case.pairs[0]
-    whole_sets = case.failure.stage == "outside" and not clash.is_declared and op.kind != "join"
+    whole_sets = case.failure.stage == "outside" and not mismatch.is_declared and op.kind != "join"
     two_keys = (
         left.ending == right.ending == "data"
         and left.origin.tensor.name != right.origin.tensor.name
@@ -140,7 +142,7 @@ def _in_count(case: Case) -> Diagnosis | None:
         and not (whole_sets and {left.ending, right.ending} <= {"given", "joined", "unknown"})
     ):
         return None
-    short, long = sorted((clash.left, clash.right), key=lambda tensor: tensor.shape[0])
+    short, long = sorted((mismatch.left, mismatch.right), key=lambda tensor: tensor.shape[0])
     return _for_counts(case, short, long)
 
 
@@ -225,43 +227,43 @@ def _is_like(case: Case, mine: Trail, theirs: Trail) -> bool:
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
-    if clues.problem == "missing":
+def guess(case: LogCase) -> Iterator[Guess]:
+    if case.problem == "missing":
         advice = "supply the missing file, or list only the samples that have all of theirs"
         yield Guess(80, "a sample may lack the file that goes with it", advice)
-    elif clues.is_building:
+    elif case.is_building:
         return
-    elif weight := _weight_in_count(clues):
+    elif weight := _weight_in_count(case):
         advice = "make both from the same rows. Cutting the longer to fit may pair the wrong ones."
         yield Guess(weight, "rows may have been dropped from the inputs or targets alone", advice)
-    elif clues.is_meeting and clues.differences:
+    elif case.is_meeting and case.differences:
         yield Guess(
-            _weight_in_size(clues),
+            _weight_in_size(case),
             "an input and its target may have been cut, padded, turned or resized differently",
             "pad, cut or resize the inputs and the targets in the same way",
         )
 
 
-def _weight_in_count(clues: Clues) -> int:
-    if clues.kind == "pairing":
+def _weight_in_count(case: LogCase) -> int:
+    if case.kind == "pairing":
         return 90
-    if clues.problem == "range" and clues.is_loading and clues.within(":__getitem__"):
-        return 88 if clues.says(r"\[(i|idx|index|item)\b") else 45
-    if (rows := clues.rows) is None:
+    if case.problem == "range" and case.is_loading and case.within(":__getitem__"):
+        return 88 if case.says(r"\[(i|idx|index|item)\b") else 45
+    if (rows := case.rows) is None:
         return 0
     gap = rows.large - rows.small
     if rows.large > _MORE_THAN_A_BATCH and rows.factor is None:
         return 80 if gap < rows.large // 10 else 70
-    return 70 if gap <= 3 and not clues.may_be_batch_size(rows.large) else 48
+    return 70 if gap <= 3 and not case.may_be_batch_size(rows.large) else 48
 
 
-def _weight_in_size(clues: Clues) -> int:
-    if not clues.grid:
-        return 34 if clues.is_scoring else 26
-    if not clues.is_scoring:
-        return 66 if clues.is_loading else 42
-    is_turned = clues.shapes is not None and sorted(clues.shapes[0]) == sorted(clues.shapes[1])
-    is_sequence = clues.complaint.wants == "ids" and clues.rank == 2
+def _weight_in_size(case: LogCase) -> int:
+    if not case.grid:
+        return 34 if case.is_scoring else 26
+    if not case.is_scoring:
+        return 66 if case.is_loading else 42
+    is_turned = case.shapes is not None and sorted(case.shapes[0]) == sorted(case.shapes[1])
+    is_sequence = case.facts.wants == "ids" and case.rank == 2
     return 78 if is_turned or is_sequence else 56
 
 

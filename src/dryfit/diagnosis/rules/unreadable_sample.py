@@ -9,10 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dryfit.diagnosis import offenders, places, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis import words
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.stored import unreadable
 
 EXAMPLE = """
@@ -48,9 +49,9 @@ def explain(case: Case) -> Diagnosis | None:
     failure = case.failure
     if failure.error not in _DECODING_ERRORS and not _DECODING.search(failure.message):
         return None
-    among = case.population
-    others_load = len(among.failed) < len(among.rows) / 2 or (
-        not among.rows and len(failure.files) > 4
+    dataset = case.dataset
+    others_load = len(dataset.failed) < len(dataset.rows) / 2 or (
+        not dataset.rows and len(failure.files) > 4
     )
     samples = offenders.that_failed(case)
     if not others_load or not any(sample.files for sample in samples):
@@ -60,18 +61,18 @@ def explain(case: Case) -> Diagnosis | None:
         "replace or remove the listed files, or leave them out of the data set's list",
         [places.reading_place(case), case.raised_at, places.batching_place(case)],
         samples=samples,
-        samples_complete=among.complete,
+        samples_complete=dataset.complete,
     )
 
 
-def guess(clues: Clues) -> Iterator[Guess]:
+def guess(case: LogCase) -> Iterator[Guess]:
     reason = "a file may be empty, cut short, or not what its name says"
     advice = "find the files that cannot be decoded, and replace them or leave them out"
-    if clues.problem == "unreadable" or (clues.problem == "count" and clues.within(":read_array")):
+    if case.problem == "unreadable" or (case.problem == "count" and case.within(":read_array")):
         yield Guess(92, reason, advice)
-    elif clues.is_loading and clues.counts and clues.counts[0] < clues.counts[1]:
+    elif case.is_loading and case.counts and case.counts[0] < case.counts[1]:
         yield Guess(35, reason, advice)
-    elif clues.is_loading and clues.problem == "empty":
+    elif case.is_loading and case.problem == "empty":
         yield Guess(25, reason, advice)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from dryfit.diagnosis.stored.inspection import norm, tally
+from dryfit.diagnosis.stored.case import norm, tally
 from dryfit.evidence.survey import Array
 
 _MOST_CHANNELS = 32

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.population import ODD_SHARE
-from dryfit.diagnosis.stored.inspection import Column, Fault, Inspection, sample, tally
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, sample, tally
 from dryfit.evidence.graph import VOID_IDS
 from dryfit.evidence.survey import Array, Group, Limit
 from dryfit.findings import Sample
@@ -26,47 +26,47 @@ def beyond(array: Array) -> list[int]:
     return [i for i in array.strays if i not in (_VOIDS if is_dense else (_IGNORED, _UNLABELLED))]
 
 
-def find(inspection: Inspection) -> Iterator[Fault]:
-    columns = [c for c in inspection.columns if any(c.key in g.ids for g in c.groups)]
+def find(case: ScanCase) -> Iterator[Fault]:
+    columns = [c for c in case.columns if any(c.key in g.ids for g in c.groups)]
     labels = [c for c in columns if any(array.role == "label" for array in c.sorts)]
-    named = [c for c in inspection.columns if any(array.names for array in c.sorts)]
-    folders = [group for group in inspection.survey.groups if group.class_folders and group.limit]
+    named = [c for c in case.columns if any(array.names for array in c.sorts)]
+    folders = [group for group in case.survey.groups if group.class_folders and group.limit]
     # One number of classes cannot be meant for fine and coarse labels, or for labels and tokens.
     judged = labels or ([] if named or folders else columns)
     fitting = {_kind_of(column) for column in judged if not _mostly_beyond(column)}
     for column in judged:
         is_other = (fitting or not labels) and _kind_of(column) not in fitting
         if is_other and not _is_main(column):
-            inspection.gaps.append(f"the ids of {column.name}, which seem to count other classes")
+            case.gaps.append(f"the ids of {column.name}, which seem to count other classes")
         else:
             yield from _out_of_range(column)
             yield from _unlabelled(column)
             yield from _white_for_one(column)
     for column in named if not labels else ():
-        yield from _too_many_names(column, inspection)
+        yield from _too_many_names(column, case)
     for group in folders if not labels and not named else ():
         yield from _too_many_folders(group)
-    _note_gaps(inspection, has_ids=bool(judged or named or folders))
+    _note_gaps(case, has_ids=bool(judged or named or folders))
 
 
-def _kind_of(column: Column) -> tuple[str, str]:
+def _kind_of(column: StoredColumn) -> tuple[str, str]:
     return column.key, "" if column.key else column.groups[0].family
 
 
-def _is_main(column: Column) -> bool:
+def _is_main(column: StoredColumn) -> bool:
     limits = {array.limit.source for array in column.sorts if array.limit}
     is_declared = not any(source.startswith("--") for source in limits)
     return is_declared or column.key.lower() in ("label", "labels", "category_id", "cls")
 
 
-def _mostly_beyond(column: Column) -> bool:
+def _mostly_beyond(column: StoredColumn) -> bool:
     """Numbers that only may be ids are held to a higher standard."""
     counts = tally(column.sorts, lambda array: bool(beyond(array)))
     is_label = any(array.role == "label" for array in column.sorts)
     return counts[False] < (0.5 if is_label else ODD_SHARE) * counts.total()
 
 
-def _out_of_range(column: Column) -> Iterator[Fault]:
+def _out_of_range(column: StoredColumn) -> Iterator[Fault]:
     by_limit: dict[Limit, list[tuple[Sample, list[int]]]] = {}
     for _, entry, array in column.where(lambda array: beyond(array) and not array.lossy):
         bad = beyond(array)
@@ -107,7 +107,7 @@ def _remedy(bad: list[int], seen: set[int], count: int) -> str:
     return f"correct the listed labels; if they are real classes, use {bad[-1] + 1} classes"
 
 
-def _unlabelled(column: Column) -> Iterator[Fault]:
+def _unlabelled(column: StoredColumn) -> Iterator[Fault]:
     """-1 for a whole split is a test set. For a few samples, it is a trap."""
 
     def is_marked(array: Array) -> bool:
@@ -131,7 +131,7 @@ def _unlabelled(column: Column) -> Iterator[Fault]:
         )
 
 
-def _white_for_one(column: Column) -> Iterator[Fault]:
+def _white_for_one(column: StoredColumn) -> Iterator[Fault]:
     """255 is no void where it never borders class 1 but stands in for it."""
     seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
     with_void = tally(column.sorts, lambda array: array.bilevel if array.strays else None)
@@ -148,7 +148,7 @@ def _white_for_one(column: Column) -> Iterator[Fault]:
         )
 
 
-def _too_many_names(column: Column, inspection: Inspection) -> Iterator[Fault]:
+def _too_many_names(column: StoredColumn, case: ScanCase) -> Iterator[Fault]:
     limit = column.groups[0].limit
     counts: Counter[str] = Counter()
     for array, count in column.sorts.items():
@@ -164,7 +164,7 @@ def _too_many_names(column: Column, inspection: Inspection) -> Iterator[Fault]:
         for s in ("| ", ", ", "; ")
     )
     if is_joined or not is_plain or sum(counts[n] for n in rare) > (1 - ODD_SHARE) * counts.total():
-        inspection.gaps.append(f"{limit.source} for {column.name}, which has {len(counts):,} names")
+        case.gaps.append(f"{limit.source} for {column.name}, which has {len(counts):,} names")
         return
     yield Fault(
         "warning",
@@ -198,14 +198,14 @@ def _too_many_folders(group: Group) -> Iterator[Fault]:
         )
 
 
-def _note_gaps(inspection: Inspection, *, has_ids: bool) -> None:
-    groups = inspection.survey.groups
+def _note_gaps(case: ScanCase, *, has_ids: bool) -> None:
+    groups = case.survey.groups
     given = next((g.limit.source for g in groups if g.limit and g.limit.source[:2] == "--"), None)
-    labelled = [c for c in inspection.columns if any(a.role == "label" for a in c.sorts)]
+    labelled = [c for c in case.columns if any(a.role == "label" for a in c.sorts)]
     if given and not has_ids:
-        inspection.gaps.append(f"{given}: no class ids were found to hold to it")
+        case.gaps.append(f"{given}: no class ids were found to hold to it")
     elif any(not c.groups[0].limit and c.kind not in ("objects", "text") for c in labelled):
-        inspection.gaps.append("the range of the class ids; `--classes N` checks it")
+        case.gaps.append("the range of the class ids; `--classes N` checks it")
     for column in labelled:
         if column.kind == "image" and not any(column.key in group.ids for group in column.groups):
-            inspection.gaps.append(f"the classes in {column.name}, which has colours and no ids")
+            case.gaps.append(f"the classes in {column.name}, which has colours and no ids")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.stored import ids
-from dryfit.diagnosis.stored.inspection import Fault, Inspection, sample, tally
+from dryfit.diagnosis.stored.case import Fault, ScanCase, sample, tally
 
 HELP = (
     "export the masks again from their source, as PNG. Clipping the ids only hides "
@@ -14,8 +14,8 @@ HELP = (
 )
 
 
-def find(inspection: Inspection) -> Iterator[Fault]:
-    for column in inspection.columns:
+def find(case: ScanCase) -> Iterator[Fault]:
+    for column in case.columns:
         plain = tally(column.sorts, lambda array: array.texture in ("few", "flat"))
         if column.groups[0].part != "mask" and plain[True] <= plain[False]:
             continue

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.stored.axes import Axes, axes_of
-from dryfit.diagnosis.stored.inspection import Column, Fault, Inspection, sample, tally
+from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, sample, tally
 from dryfit.diagnosis.stored.lengths import varies_by_nature
 from dryfit.diagnosis.stored.outliers import Outlier, outliers
 from dryfit.evidence.survey import Array, Group, Item
@@ -73,17 +73,17 @@ _DTYPE = Aspect(
 )
 
 
-def find(inspection: Inspection) -> Iterator[Fault]:
-    for family in inspection.families:
+def find(case: ScanCase) -> Iterator[Fault]:
+    for family in case.families:
         total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
         for column in family:
             if column.counts.total() < total and not any("*." in a.member for a in column.sorts):
                 yield from _lacking(column, total)
             if len(column.counts) > 1 and column.kind not in ("text", "stated"):
-                yield from _differing(column, inspection)
+                yield from _differing(column, case)
 
 
-def _lacking(column: Column, total: int) -> Iterator[Fault]:
+def _lacking(column: StoredColumn, total: int) -> Iterator[Fault]:
     usual = column.counts.most_common(1)[0][0]
     is_needed = usual.role == "label" or (usual.kind != "text" and bool(usual.shape))
     is_optional = usual.dtype in _UNTYPED and not usual.role
@@ -102,7 +102,7 @@ def _lacking(column: Column, total: int) -> Iterator[Fault]:
         )
 
 
-def lacking(column: Column) -> list[Outlier]:
+def lacking(column: StoredColumn) -> list[Outlier]:
     if 2 * column.counts.total() < max(group.counts.total() for group in column.groups):
         return []
     found = outliers(column.groups, lambda item: item.array(column.key) is not None)
@@ -114,9 +114,9 @@ def _keys(item: Item, missing: str) -> str:
     return f"no `{missing}`" + (f", only {others}" if others else "")
 
 
-def _differing(column: Column, inspection: Inspection) -> Iterator[Fault]:
+def _differing(column: StoredColumn, case: ScanCase) -> Iterator[Fault]:
     blamed: set[tuple[str, str | None]] = set()
-    for aspect, found in _by_aspect(column, inspection):
+    for aspect, found in _by_aspect(column, case):
         fresh = {(each.entry.file, each.entry.record): each for each in found}
         found = [each for place, each in fresh.items() if place not in blamed]
         blamed.update(fresh)
@@ -124,7 +124,7 @@ def _differing(column: Column, inspection: Inspection) -> Iterator[Fault]:
             yield _fault(column, aspect, sorted(found, key=lambda each: each.entry.file))
 
 
-def _by_aspect(column: Column, inspection: Inspection) -> Iterator[tuple[Aspect, list[Outlier]]]:
+def _by_aspect(column: StoredColumn, case: ScanCase) -> Iterator[tuple[Aspect, list[Outlier]]]:
     def in_view(view: _View, *, classes_agree: bool = False) -> list[Outlier]:
         if len(tally(column.sorts, view)) < 2:
             return []
@@ -141,12 +141,12 @@ def _by_aspect(column: Column, inspection: Inspection) -> Iterator[tuple[Aspect,
         found = in_view(lambda array: len(array.shape))
         if axes.channel is not None and not (column.kind == "objects" and axes.channel == 0):
             found += in_view(partial(axes.size, axes.channel))
-        yield _SHAPE, [each for each in found if not inspection.has_blamed(each.entry)]
-    yield _SIZE, list(_in_size(column, axes, inspection))
+        yield _SHAPE, [each for each in found if not case.has_blamed(each.entry)]
+    yield _SIZE, list(_in_size(column, axes, case))
     yield _DTYPE, in_view(_loaded_dtype)
 
 
-def _of(column: Column, view: _View) -> Callable[[Item], Hashable]:
+def _of(column: StoredColumn, view: _View) -> Callable[[Item], Hashable]:
     """A view of a sample's array, blind to those that other rules speak of."""
     key, unlike, are_objects = (
         column.key,
@@ -171,7 +171,7 @@ def _loaded_dtype(array: Array) -> str | None:
     return None if is_chosen or 0 in array.shape else array.dtype
 
 
-def _in_size(column: Column, axes: Axes, inspection: Inspection) -> Iterator[Outlier]:
+def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outlier]:
     """Each split may have a size of its own."""
     largest = max(column.groups, key=lambda group: len(group.files))
 
@@ -181,7 +181,7 @@ def _in_size(column: Column, axes: Axes, inspection: Inspection) -> Iterator[Out
             pooled = outliers([largest, group], _of(column, view))
             found = [each for each in pooled if each.group is group]
             found *= 2 * len(found) < group.counts.total()
-        return [each for each in found if not inspection.has_blamed(each.entry)]
+        return [each for each in found if not case.has_blamed(each.entry)]
 
     for group in column.groups:
         if column.kind != "image":
@@ -199,7 +199,7 @@ def _in_size(column: Column, axes: Axes, inspection: Inspection) -> Iterator[Out
                     yield each
 
 
-def _fault(column: Column, aspect: Aspect, found: list[Outlier]) -> Fault:
+def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Fault:
     def described(array: Array) -> str:
         if aspect is _DTYPE:
             return array.dtype
@@ -225,7 +225,7 @@ def _fault(column: Column, aspect: Aspect, found: list[Outlier]) -> Fault:
 
 
 def _usual(
-    column: Column,
+    column: StoredColumn,
     first: Outlier,
     odd: set[Array],
     aspect: Aspect,

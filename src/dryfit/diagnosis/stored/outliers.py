@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from dryfit.diagnosis.population import ODD_SHARE
-from dryfit.diagnosis.stored.inspection import norm
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.stored.case import norm
 from dryfit.evidence.survey import Entry, Group, Item
 
 View = Callable[[Item], Hashable | None]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.stored import odd, sizes
-from dryfit.diagnosis.stored.inspection import Column, Fault, Inspection, is_sound, sample
+from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, is_sound, sample
 from dryfit.diagnosis.stored.sizes import Pair
 from dryfit.evidence.survey import Array, Item, Mention, Pairing, Reading, name_of
 from dryfit.findings import Sample
@@ -29,19 +29,19 @@ _MOST_KEYS = 16
 _SPLIT = re.compile(r"train|val|test|dev")
 
 
-def find(inspection: Inspection) -> Iterator[Fault]:
-    for pairing in inspection.survey.pairings:
+def find(case: ScanCase) -> Iterator[Fault]:
+    for pairing in case.survey.pairings:
         yield from _without_partner(pairing)
-        yield from _between_files(pairing, inspection)
+        yield from _between_files(pairing, case)
     by_file: dict[str, list[Mention]] = {}
-    for mention in inspection.survey.mentions:
+    for mention in case.survey.mentions:
         by_file.setdefault(mention.file, []).append(mention)
-    for group in inspection.survey.groups if by_file else ():
+    for group in case.survey.groups if by_file else ():
         mentions = [each for path in group.files for each in by_file.get(path, ())]
         yield from _in_manifest(group.name, mentions)
-    for family in inspection.families:
+    for family in case.families:
         yield from _without_member(family)
-        yield from _within_samples(family, inspection)
+        yield from _within_samples(family, case)
 
 
 def _without_partner(pairing: Pairing) -> Iterator[Fault]:
@@ -71,7 +71,7 @@ def _sized(reading: Reading) -> Array | None:
     return arrays[0] if len(arrays) == 1 else None
 
 
-def _between_files(pairing: Pairing, inspection: Inspection) -> Iterator[Fault]:
+def _between_files(pairing: Pairing, case: ScanCase) -> Iterator[Fault]:
     pairs = [
         (first, second) if first and second else None
         for first, second in zip(
@@ -84,9 +84,9 @@ def _between_files(pairing: Pairing, inspection: Inspection) -> Iterator[Fault]:
     for ours, theirs, pair in zip(pairing.left.files, pairing.right.files, pairs, strict=True):
         if pair is not None and pair in broken:
             found.setdefault(theirs, (Sample((theirs, ours), detail=_against(pair)), pair))
-            inspection.mismatched.add(ours)
+            case.mismatched.add(ours)
         if pairing.targets[0].part != "input" and pair and (pair in broken or _same_grid(pair)):
-            inspection.mismatched.add(theirs)  # an odd image speaks for its mask
+            case.mismatched.add(theirs)  # an odd image speaks for its mask
     subject = f"{name_of(pairing.targets)} and {name_of(pairing.inputs)}"
     yield from _size_faults(subject, list(found.values()), counts.total())
 
@@ -186,7 +186,7 @@ def _in_manifest(name: str, mentions: list[Mention]) -> Iterator[Fault]:
     yield from _size_faults(f"{name} and its images", found, None)
 
 
-def _without_member(family: list[Column]) -> Iterator[Fault]:
+def _without_member(family: list[StoredColumn]) -> Iterator[Fault]:
     """The members of a tar file are files, so one that is absent is a missing partner."""
     members = [c for c in family if any(a.member.lower() == f"*.{c.key}" for a in c.sorts)]
     common = {
@@ -212,7 +212,7 @@ def _without_member(family: list[Column]) -> Iterator[Fault]:
             )
 
 
-def _within_samples(family: list[Column], inspection: Inspection) -> Iterator[Fault]:
+def _within_samples(family: list[StoredColumn], case: ScanCase) -> Iterator[Fault]:
     columns = [c for c in family if c.key and c.kind not in ("text", "stated", "bytes")]
     columns = [c for c in columns if c.counts.most_common(1)[0][0].shape]
     columns.sort(key=_is_label)
@@ -245,8 +245,8 @@ def _within_samples(family: list[Column], inspection: Inspection) -> Iterator[Fa
                 pair = pairs[entry.item]
                 found.append((sample(entry, _against(pair), pair[1].member), pair))
         yield from _size_faults(f"`{second.key}` and {first.name}", found, counts.total())
-    inspection.mismatched |= blamed
+    case.mismatched |= blamed
 
 
-def _is_label(column: Column) -> bool:
+def _is_label(column: StoredColumn) -> bool:
     return any(array.role == "label" for array in column.sorts)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.stored.inspection import Fault, Inspection, norm, sample, tally
+from dryfit.diagnosis.stored.case import Fault, ScanCase, norm, sample, tally
 from dryfit.findings import Sample
 
 _HELP = "fetch or export the listed files again, or leave them out of the data set"
@@ -19,9 +19,9 @@ _ADVICE = {
 }
 
 
-def find(inspection: Inspection) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Fault]:
     by_loaders: defaultdict[str, list[Sample]] = defaultdict(list)
-    for loaders, offender in (*_flawed(inspection), *_unlike_their_column(inspection)):
+    for loaders, offender in (*_flawed(case), *_unlike_their_column(case)):
         by_loaders[loaders].append(offender)
     for loaders, samples in by_loaders.items():
         noun = "file" if all(each.record is None for each in samples) else "sample"
@@ -40,8 +40,8 @@ def find(inspection: Inspection) -> Iterator[Fault]:
             yield Fault("error", f"{count} cannot be read", _HELP, samples, [note * is_cut])
 
 
-def _flawed(inspection: Inspection) -> Iterator[tuple[str, Sample]]:
-    for group in inspection.survey.groups:
+def _flawed(case: ScanCase) -> Iterator[tuple[str, Sample]]:
+    for group in case.survey.groups:
         flawed = {item for item in group.counts if item.flaw}
         for entry in group.entries(flawed):
             assert entry.item.flaw is not None
@@ -49,8 +49,8 @@ def _flawed(inspection: Inspection) -> Iterator[tuple[str, Sample]]:
             yield loaders, sample(entry, detail, member)
 
 
-def _unlike_their_column(inspection: Inspection) -> Iterator[tuple[str, Sample]]:
-    for column in inspection.columns:
+def _unlike_their_column(case: ScanCase) -> Iterator[tuple[str, Sample]]:
+    for column in case.columns:
         kind = norm(tally(column.sorts, lambda array: array.kind))
         if kind in ("image", "audio"):
             noun = "an image" if kind == "image" else "sound"

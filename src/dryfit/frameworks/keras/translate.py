@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dryfit.evidence.graph import ANY, Kind, Shape
+from dryfit.evidence.graph import ANY, OpKind, Shape
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
 
@@ -34,7 +34,7 @@ def layer_call(layer: Any, inputs: list[Any]) -> Call:
     return Call(name, kind, inputs, ({"expects": (expects,)} if expects else {}) | attrs)
 
 
-def _describe(layer: Any, name: str, shape: Shape) -> tuple[Kind, dict[str, Any]]:
+def _describe(layer: Any, name: str, shape: Shape) -> tuple[OpKind, dict[str, Any]]:
     rank = len(shape)
     first = getattr(layer, "data_format", None) == "channels_first"
     channel_axis = 1 if first else rank - 1
@@ -59,7 +59,7 @@ def _describe(layer: Any, name: str, shape: Shape) -> tuple[Kind, dict[str, Any]
     return _describe_plumbing(layer, name, shape)
 
 
-def _describe_plumbing(layer: Any, name: str, shape: Shape) -> tuple[Kind, dict[str, Any]]:
+def _describe_plumbing(layer: Any, name: str, shape: Shape) -> tuple[OpKind, dict[str, Any]]:
     if name in ("Flatten", "Reshape"):
         return "reshape", {"target": (*shape[:1], *getattr(layer, "target_shape", (ANY,)))}
     if name == "Permute":

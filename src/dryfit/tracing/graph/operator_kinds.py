@@ -6,11 +6,11 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dryfit.evidence.graph import Kind, Shape
+from dryfit.evidence.graph import OpKind, Shape
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
 
-_NAMES: dict[Kind, str] = {
+_NAMES: dict[OpKind, str] = {
     "copy": """to cpu cuda float double half bfloat16 long int short byte bool type typeas clone
         detach contiguous data requiresgrad pinmemory cast identity stopgradient convertelementtype
         astype copy deviceput asarray astensor converttotensor ensureshape snapshot numpy
@@ -54,7 +54,7 @@ def plain(name: str) -> str:
     return bare
 
 
-def kind_of(name: str) -> Kind:
+def kind_of(name: str) -> OpKind:
     return _KINDS.get(plain(name), "other")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dryfit.evidence.graph import Kind, Layer, Op, Shape, Tensor
+from dryfit.evidence.graph import Layer, Op, OpKind, Shape, Tensor
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.side_table import SideTable
@@ -27,7 +27,7 @@ class Call(NamedTuple):
     """An adapter's translation of one call, with the framework's own arrays as inputs."""
 
     name: str
-    kind: Kind
+    kind: OpKind
     inputs: Sequence[Any]
     attrs: Mapping[str, Any] = {}
 

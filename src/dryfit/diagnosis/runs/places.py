@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.case import Case
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Layer, Op, Place, Stack, Tensor
 from dryfit.lineage.axes import Trail, ancestors
 from dryfit.source import flow
@@ -79,7 +79,7 @@ def origin_setting(case: Case, trail: Trail) -> Setting:
         return op_setting(case, trail.last.op, "makes", size)
     if tensor.layer is not None and tensor.role == "declared":
         return layer_setting(case, tensor.layer, "takes", size)
-    stack = (trail.hops[-1].op.at if trail.hops else ()) or case.failure.at
+    stack = (trail.steps[-1].op.at if trail.steps else ()) or case.failure.at
     return _setting(case, stack, [], size, f"the size {size}", ())
 
 
@@ -92,45 +92,55 @@ def _setting(
         flow.flow(case.project, nodes or case.project.expressions_at(stack[0]), stack[1:])
     )
     hinted = [item for item in reached if item.name in hints]
-    knob = flow.knob_for(flow.flow(case.project, [item.node for item in hinted]), value)
-    if knob is None and not hinted:
-        knob = flow.knob_for(reached, value)
-    if knob is not None and (counting := _counting(case, reached, knob)):
+    constant = flow.constant_equal_to(
+        flow.flow(case.project, [item.node for item in hinted]), value
+    )
+    if constant is None and not hinted:
+        constant = flow.constant_equal_to(reached, value)
+    if constant is not None and (counting := _counting(case, reached, constant)):
         return Setting(f"`{ast.unparse(counting.node)}`", counting.place, stack[0])
-    if knob is not None:
-        knob = knob._replace(name=knob.name or (hinted[0].name if hinted else ""))
-        return knob_setting(knob, name)._replace(used_at=hinted[0].place if hinted else stack[0])
+    if constant is not None:
+        constant = constant._replace(name=constant.name or (hinted[0].name if hinted else ""))
+        return constant_setting(constant, name)._replace(
+            used_at=hinted[0].place if hinted else stack[0]
+        )
     if hinted:
         return Setting(f"`{hinted[0].name}`", hinted[0].place, stack[0])
     computed = next((item.place for item in reached if item.place != stack[0]), None)
     return Setting(name, stack[0], computed if nodes else None)
 
 
-def _counting(case: Case, reached: list[flow.Reached], knob: flow.Knob) -> flow.Reached | None:
+def _counting(
+    case: Case, reached: list[flow.Reached], constant: flow.Constant
+) -> flow.Reached | None:
     """The `len(...)` through which a number was reached. That number sizes the data instead."""
-    calls = (item for item in reached if called(item.node) == "len" and not knob.name)
-    return next((c for c in calls if knob in flow.knobs(flow.flow(case.project, [c.node]))), None)
-
-
-def knob_setting(knob: flow.Knob, unnamed: str = "") -> Setting:
-    name = f"`{knob.name}`" if knob.name else unnamed or f"the {knob.value}"
-    return Setting(
-        f"the {knob.value} in {name}" if knob.in_list and knob.name else name, knob.place, None
+    calls = (item for item in reached if called(item.node) == "len" and not constant.name)
+    return next(
+        (c for c in calls if constant in flow.constants(flow.flow(case.project, [c.node]))), None
     )
 
 
-def knob_places(case: Case, op: Op) -> set[Place]:
+def constant_setting(constant: flow.Constant, unnamed: str = "") -> Setting:
+    name = f"`{constant.name}`" if constant.name else unnamed or f"the {constant.value}"
+    return Setting(
+        f"the {constant.value} in {name}" if constant.in_list and constant.name else name,
+        constant.place,
+        None,
+    )
+
+
+def constant_places(case: Case, op: Op) -> set[Place]:
     """Where the numbers that an operation's line depends on are set."""
     reached = flow.flow_from(case.project, stack_of(op))
-    return {knob.place for knob in flow.knobs(reached) if knob.name}
+    return {constant.place for constant in flow.constants(reached) if constant.name}
 
 
-def named_number(case: Case, value: int) -> flow.Knob | None:
+def named_number(case: Case, value: int) -> flow.Constant | None:
     """A constant, option or setting of that value which the failing code depends on."""
     stacks = [case.failure.at[depth:] for depth in range(len(case.failure.at))]
     stacks += [case.batch.feed.built_at] if case.batch.feed else []
     reached = itertools.chain.from_iterable(flow.flow_from(case.project, s) for s in stacks)
-    return next((k for k in flow.knobs(reached) if k.value == value and k.name), None)
+    return next((k for k in flow.constants(reached) if k.value == value and k.name), None)
 
 
 def data_flow(case: Case) -> Iterator[flow.Reached]:
@@ -169,11 +179,11 @@ def data_place(case: Case) -> Place | None:
         return returned or isinstance(parent, ast.Yield)
 
     reached = list(data_flow(case))
-    shaping = [item for item in reached if called(item.node) in _SHAPERS]
-    shaping = [
-        item for item in shaping if "perm" not in ast.unparse(item.node).replace("permute", "")
+    reshaping = [item for item in reached if called(item.node) in _SHAPERS]
+    reshaping = [
+        item for item in reshaping if "perm" not in ast.unparse(item.node).replace("permute", "")
     ]
-    found = flow.first(reached, ends_a_sample) or next(iter(shaping), None)
+    found = flow.first(reached, ends_a_sample) or next(iter(reshaping), None)
     return found.place if found else None
 
 
@@ -199,14 +209,14 @@ def data_origin(case: Case, tensor: Tensor) -> Place | None:
 
 def reading_place(case: Case, key: str = "") -> Place | None:
     """The line that reads a sample's file. Inputs are read before the keys that follow them."""
-    failure, among = case.failure, case.population
+    failure, dataset = case.failure, case.dataset
     readers = {item.place for item in data_flow(case) if _reads_a_file(item.node)}
     ordered = sorted(readers, key=lambda place: place.line)
-    if len(ordered) > 1 and key in among.keys[1:]:
+    if len(ordered) > 1 and key in dataset.keys[1:]:
         return ordered[-1]
     decoder = flow.first_call(data_flow(case), *_DECODERS)
-    if among.read_at is not None and not (decoder and len(ordered) == 1):
-        return among.read_at
+    if dataset.read_at is not None and not (decoder and len(ordered) == 1):
+        return dataset.read_at
     if ordered:
         return ordered[0]
     images = [call for call in case.project.calls.get("open", []) if _reads_a_file(call)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from dryfit.diagnosis.population import ODD_SHARE
+from dryfit.diagnosis.runs.datasets import ODD_SHARE
 from dryfit.evidence.survey import Array, Entry, Group, Item, Survey, name_of
 from dryfit.findings import Sample, Severity
 
@@ -27,7 +27,7 @@ class Fault(NamedTuple):
 
 
 @dataclass
-class Column:
+class StoredColumn:
     """One key of the samples, across the splits of a family."""
 
     key: str
@@ -64,7 +64,7 @@ class Column:
 
 
 @dataclass
-class Inspection:
+class ScanCase:
     survey: Survey
     gaps: list[str] = field(default_factory=list)
     # Samples whose size an earlier rule has blamed, by file or by file and record.
@@ -74,7 +74,7 @@ class Inspection:
         return entry.file in self.mismatched or entry[:2] in self.mismatched
 
     @cached_property
-    def families(self) -> list[list[Column]]:
+    def families(self) -> list[list[StoredColumn]]:
         groups: dict[str, list[Group]] = {}
         for group in self.survey.groups:
             if group.part != "aside":
@@ -82,17 +82,17 @@ class Inspection:
         return [columns for family in groups.values() if (columns := _columns(family))]
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[StoredColumn]:
         return [column for family in self.families for column in family]
 
 
-def _columns(groups: Sequence[Group]) -> list[Column]:
-    columns: dict[str, Column] = {}
+def _columns(groups: Sequence[Group]) -> list[StoredColumn]:
+    columns: dict[str, StoredColumn] = {}
     for group in groups:
         for item, count in group.counts.items():
             for array in item.arrays:
                 if array.key not in columns:
-                    columns[array.key] = Column(array.key, groups)
+                    columns[array.key] = StoredColumn(array.key, groups)
                 columns[array.key].counts[array] += count
     return list(columns.values())
 

@@ -1,19 +1,15 @@
 """NumPy's shape errors."""
 
-from dryfit.logs.templates import forms
+from dryfit.logs.templates import Meaning
 
-FORMS = (
-    *forms(
-        "assign",
-        "sizes",
+WORDINGS = (
+    *Meaning("assign", "sizes").worded(
         "could not broadcast input array from shape {right} into shape {left}",
         "value array of shape {right} could not be broadcast to indexing result of shape {left}",
         "non-broadcastable output operand with shape {left} doesnt match the broadcast shape "
         "{right}",
     ),
-    *forms(
-        "select",
-        "sizes",
+    *Meaning("select", "sizes").worded(
         "boolean index did not match indexed array along axis {axis}; size of axis is {a} but "
         "size of corresponding boolean axis is {b}",
         "boolean index did not match indexed array along dimension {axis}; dimension is {a} but "
@@ -22,85 +18,53 @@ FORMS = (
         "boolean index did not match shape of indexed array in index {#}: got {right}, expected "
         "{left}",
     ),
-    *forms(
-        "elementwise",
-        "sizes",
-        "Mismatch is between arg {#} with shape {left} and arg {#} with shape {right}",
+    *Meaning("elementwise", "sizes").worded(
+        "Mismatch is between arg {#} with shape {left} and arg {#} with shape {right}"
     ),
-    *forms(
-        "batch",
-        "sizes",
+    *Meaning("batch", "sizes").worded(
         "The detected shape was {left} + inhomogeneous part",
         "all input arrays must have the same shape",
         "setting an array element with a sequence",
     ),
-    *forms(
-        "join",
-        "sizes",
+    *Meaning("join", "sizes", operation="concatenate", joined=0).worded(
         "along dimension {axis}, the array at index {#} has size {a} and the array at index "
         "{position} has size {b}",
         "all the input array dimensions except for the concatenation axis must match exactly",
-        operation="concatenate",
-        joined=0,
     ),
-    *forms(
-        "join",
-        "rank",
+    *Meaning("join", "rank", operation="concatenate").worded(
         "the array at index {#} has {m} dimension(s) and the array at index {position} has {n} "
         "dimension(s)",
         "all the input arrays must have same number of dimensions",
-        operation="concatenate",
     ),
-    *forms(
-        "join",
-        "rank",
-        "zero-dimensional arrays cannot be concatenated",
-        operation="concatenate",
-        ranks=(1, 0),
+    *Meaning("join", "rank", operation="concatenate", ranks=(1, 0)).worded(
+        "zero-dimensional arrays cannot be concatenated"
     ),
-    *forms(
-        "contract",
-        "sizes",
+    *Meaning("contract", "sizes").worded(
         "shapes {left} and {right} not aligned: {a} (dim {#}) != {b}",
         "has a mismatch in its core dimension ... (size {b} is different from {a})",
     ),
-    *forms(
-        "reshape",
-        "count",
+    *Meaning("reshape", "count").worded(
         "cannot reshape array of size {a} into shape {right}",
         "buffer size must be a multiple of element size",
         "array split does not result in an equal division",
     ),
-    *forms("lookup", "range", "index {a} is out of bounds for axis {#} with size {b}"),
-    *forms(
-        "index",
-        "rank",
+    *Meaning("lookup", "range").worded("index {a} is out of bounds for axis {#} with size {b}"),
+    *Meaning("index", "rank").worded(
         "too many indices for array: array is {m}-dimensional, but {n} were indexed",
         "too many indices for array",
         "is out of bounds for array of dimension {m}",
         "axes dont match array",
     ),
-    *forms(
-        "index",
-        "rank",
-        "iteration over a 0-d array",
-        "len() of unsized object",
-        "invalid index to scalar variable",
-        ranks=(0, 1),
+    *Meaning("index", "rank", ranks=(0, 1)).worded(
+        "iteration over a 0-d array", "len() of unsized object", "invalid index to scalar variable"
     ),
-    *forms(
-        "other",
-        "empty",
+    *Meaning("other", "empty").worded(
         "attempt to get arg... of an empty sequence",
         "zero-size array to reduction operation",
         "need at least one array to",
         "a cannot be empty unless no samples are taken",
     ),
-    *forms(
-        "other",
-        "unreadable",
-        "Failed to read all data for array",
-        "No data left in file",
-        "EOF: reading array",
+    *Meaning("other", "unreadable").worded(
+        "Failed to read all data for array", "No data left in file", "EOF: reading array"
     ),
 )

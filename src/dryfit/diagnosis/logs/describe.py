@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.clues import Clues, Difference
+from dryfit.diagnosis.logs.case import Difference, LogCase
 from dryfit.evidence.graph import ANY, Shape
-from dryfit.evidence.log import Complaint, Crash
+from dryfit.evidence.log import Crash, ErrorFacts
 
 _LONGEST_NODE = 50
 _OPERATIONS = {
@@ -24,7 +24,7 @@ _OPERATIONS = {
     "window": "a convolution or pooling",
     "reshape": "a reshape",
 }
-# `{0}` and `{1}` are the two sides, as `Complaint` describes them.
+# `{0}` and `{1}` are the two sides, as `ErrorFacts` describes them.
 _SENTENCES = {
     "loss": "{name} cannot compare an output of {0} with a target of {1}",
     "batch": "{name} cannot put {0} and {1} together",
@@ -37,7 +37,7 @@ _SENTENCES = {
 
 
 def operation(crash: Crash) -> str:
-    name, kind = crash.complaint.operation, crash.complaint.kind
+    name, kind = crash.facts.operation, crash.facts.kind
     if crash.layer and kind == "layer" and name in ("", "the parameter"):
         return f"{name or 'the layer'} `{crash.layer}`"
     if crash.node and not name and "Iterator" not in crash.node and kind != "batch":
@@ -53,35 +53,35 @@ def operation(crash: Crash) -> str:
 
 def headline(crash: Crash) -> str | None:
     """None where the message gives too little to be said in other words."""
-    complaint, name = crash.complaint, operation(crash)
-    if complaint.problem == "range" and complaint.sizes and complaint.sizes[1] != 0:
-        found, limit = complaint.sizes
+    facts, name = crash.facts, operation(crash)
+    if facts.problem == "range" and facts.sizes and facts.sizes[1] != 0:
+        found, limit = facts.sizes
         takes = f"but takes only 0 to {limit - 1}" if limit > 0 else "which is out of its range"
         return f"{name} gets id {found}, {takes}"
-    if complaint.problem == "count" and (counts := Clues(crash).counts):
-        given = words.shape(complaint.left) if complaint.left else f"{counts[0]} values"
-        asked = _as_written(complaint.right) if complaint.right else f"a shape of {counts[1]}"
+    if facts.problem == "count" and (counts := LogCase(crash).counts):
+        given = words.shape(facts.left) if facts.left else f"{counts[0]} values"
+        asked = _as_written(facts.right) if facts.right else f"a shape of {counts[1]}"
         return f"{name} cannot turn {given} into {asked}"
-    if complaint.problem == "window" and complaint.left:
-        return f"an input of {words.shape(complaint.left)} is too small for {name}"
-    sides = _sides(complaint) if complaint.problem in ("sizes", "rank") else None
-    if sides is None or sides[0] == sides[1] or complaint.kind in ("index", "other"):
+    if facts.problem == "window" and facts.left:
+        return f"an input of {words.shape(facts.left)} is too small for {name}"
+    sides = _sides(facts) if facts.problem in ("sizes", "rank") else None
+    if sides is None or sides[0] == sides[1] or facts.kind in ("index", "other"):
         return None
-    sentence, where = _SENTENCES.get(complaint.kind, "{name} cannot combine {0} with {1}"), ""
-    if complaint.sizes and complaint.right is None and complaint.kind != "pairing":
+    sentence, where = _SENTENCES.get(facts.kind, "{name} cannot combine {0} with {1}"), ""
+    if facts.sizes and facts.right is None and facts.kind != "pairing":
         sides = f"size {sides[0]}", f"size {sides[1]}"
-        where = "" if complaint.axis is None else f" on axis {complaint.axis}"
+        where = "" if facts.axis is None else f" on axis {facts.axis}"
     return sentence.format(*sides, name=name) + where
 
 
-def _sides(complaint: Complaint) -> tuple[str, str] | None:
-    left, right = complaint.left, complaint.right
+def _sides(facts: ErrorFacts) -> tuple[str, str] | None:
+    left, right = facts.left, facts.right
     if left is not None and right is not None:
         return words.shape(left), words.shape(right)
-    if complaint.sizes:
-        return str(complaint.sizes[0]), str(complaint.sizes[1])
-    if complaint.ranks and complaint.kind in ("layer", "join") and min(complaint.ranks) > 0:
-        given, expected = map(words.axes, complaint.ranks)
+    if facts.sizes:
+        return str(facts.sizes[0]), str(facts.sizes[1])
+    if facts.ranks and facts.kind in ("layer", "join") and min(facts.ranks) > 0:
+        given, expected = map(words.axes, facts.ranks)
         return (f"{given}, {words.shape(left)}" if left else given), expected
     return None
 
@@ -90,27 +90,27 @@ def _as_written(target: Shape) -> str:
     return words.shape(target).replace("?", "-1")
 
 
-def arithmetic(clues: Clues) -> Iterator[str]:
+def arithmetic(case: LogCase) -> Iterator[str]:
     """How the numbers are related."""
-    aside = "" if clues.classes is None else "with the output's class axis set aside, "
-    return (aside + relation for relation in _relations(clues))
+    aside = "" if case.classes is None else "with the output's class axis set aside, "
+    return (aside + relation for relation in _relations(case))
 
 
-def _relations(clues: Clues) -> Iterator[str]:
-    if clues.counts:
-        yield from _of_counts(clues, *clues.counts)
-    elif both := clues.short_and_long:
+def _relations(case: LogCase) -> Iterator[str]:
+    if case.counts:
+        yield from _of_counts(case, *case.counts)
+    elif both := case.short_and_long:
         yield _of_ranks(*both)
-    elif clues.shapes and clues.differences and sorted(clues.shapes[0]) == sorted(clues.shapes[1]):
+    elif case.shapes and case.differences and sorted(case.shapes[0]) == sorted(case.shapes[1]):
         yield "the two have the same sizes in another order"
-    elif len(clues.differences) > 1:
-        yield from _of_several(clues)
-    elif clues.only:
-        yield from _of_one(clues, clues.only)
+    elif len(case.differences) > 1:
+        yield from _of_several(case)
+    elif case.only:
+        yield from _of_one(case, case.only)
 
 
-def _of_counts(clues: Clues, have: int, want: int) -> Iterator[str]:
-    target = clues.right or ()
+def _of_counts(case: LogCase, have: int, want: int) -> Iterator[str]:
+    target = case.right or ()
     small, large = sorted((have, want))
     if ANY in target:
         yield f"{have} = {have // want} x {want} + {have % want}"
@@ -132,10 +132,10 @@ def _of_ranks(short: Shape, long: Shape) -> str:
     return f"one side has {words.axes(len(short))} and the other {len(long)}"
 
 
-def _of_several(clues: Clues) -> Iterator[str]:
-    found = clues.differences
+def _of_several(case: LogCase) -> Iterator[str]:
+    found = case.differences
     axes = f"axes {words.listed([difference.axis for difference in found])}"
-    subject = "both grid axes" if clues.grid and len(found) == 2 else axes
+    subject = "both grid axes" if case.grid and len(found) == 2 else axes
     factors, gaps = {d.factor for d in found}, {d.left - d.right for d in found}
     if len(factors) == 1 and None not in factors:
         products = dict.fromkeys(f"{d.large} = {d.factor} x {d.small}" for d in found)
@@ -146,16 +146,16 @@ def _of_several(clues: Clues) -> Iterator[str]:
         yield f"{axes} differ"
 
 
-def _of_one(clues: Clues, only: Difference) -> Iterator[str]:
-    left = clues.left or ()
-    parts = [f"only axis {only.axis} differs"] if clues.shapes and clues.kind != "contract" else []
-    if only.right in left and clues.kind == "layer":
+def _of_one(case: LogCase, only: Difference) -> Iterator[str]:
+    left = case.left or ()
+    parts = [f"only axis {only.axis} differs"] if case.shapes and case.kind != "contract" else []
+    if only.right in left and case.kind == "layer":
         parts = [f"the input does have {only.right}, on axis {left.index(only.right)}"]
     elif only.factor and only.small > 1:
         parts.append(f"{only.large} = {only.factor} x {only.small}")
     elif only.large - only.small <= 2 and only.small > 4:
         parts.append(f"{only.left} and {only.right} are {only.large - only.small} apart")
-    if parts and (len(parts) > 1 or len(left) > 1 or not clues.shapes):
+    if parts and (len(parts) > 1 or len(left) > 1 or not case.shapes):
         yield ": ".join(parts)
 
 

@@ -15,7 +15,7 @@ ODD_SHARE = 0.8  # data is odd, not ragged, when one shape holds at least this m
 
 
 @dataclass
-class Population:
+class Dataset:
     rows: list[Row] = field(default_factory=list)
     complete: bool = False
     read_at: Place | None = None
@@ -31,18 +31,20 @@ class Population:
     def fields(self, key: str) -> Iterator[tuple[Row, Field]]:
         return ((row, found) for row in self.rows if (found := row.field(key)) is not None)
 
-    def spread(self, key: str, view: Callable[[Field], Hashable] | None = None) -> Spread:
+    def histogram(self, key: str, view: Callable[[Field], Hashable] | None = None) -> Histogram:
         look = view or (lambda found: found.shape)
-        return Spread(key, look, Counter(look(found) for _, found in self.fields(key)))
+        return Histogram(key, look, Counter(look(found) for _, found in self.fields(key)))
 
-    def odd_ones(self, spread: Spread) -> list[tuple[Row, Field]]:
-        usual = spread.usual
+    def odd_ones(self, histogram: Histogram) -> list[tuple[Row, Field]]:
+        usual = histogram.usual
         return [
-            (row, found) for row, found in self.fields(spread.key) if spread.view(found) != usual
+            (row, found)
+            for row, found in self.fields(histogram.key)
+            if histogram.view(found) != usual
         ]
 
 
-class Spread(NamedTuple):
+class Histogram(NamedTuple):
     """How often one key of the samples has each shape, or each size of one axis."""
 
     key: str
@@ -66,11 +68,11 @@ class Spread(NamedTuple):
         return self.varies and self.counts[self.usual] >= ODD_SHARE * self.total
 
 
-def gather(records: Iterable[Rows]) -> dict[int, Population]:
-    datasets: dict[int, Population] = {}
+def gather(records: Iterable[Rows]) -> dict[int, Dataset]:
+    datasets: dict[int, Dataset] = {}
     for record in records:
         if record.restart or record.dataset not in datasets:
-            datasets[record.dataset] = Population()
+            datasets[record.dataset] = Dataset()
         dataset = datasets[record.dataset]
         dataset.rows += record.rows
         dataset.complete |= record.complete
@@ -78,16 +80,16 @@ def gather(records: Iterable[Rows]) -> dict[int, Population]:
     return datasets
 
 
-def relevant(datasets: Mapping[int, Population], batch: Batch | None) -> Population:
+def relevant(datasets: Mapping[int, Dataset], batch: Batch | None) -> Dataset:
     """The failing feed's samples, with those of other splits that have the same keys."""
     filled = {number: dataset for number, dataset in datasets.items() if dataset.rows}
     if batch is None or batch.feed is None or batch.feed.kind == "arrays":
-        return Population()
+        return Dataset()
     own = filled.get(batch.feed.dataset)
     if own is None and batch.feed.kind == "DataLoader":
         own = next(iter(filled.values()), None)
     if own is None:
-        return Population(list(batch.rows))
+        return Dataset(list(batch.rows))
     # Random crops and the like make a sample differ from how it was first seen.
     latest = {row.position: row for row in batch.rows if row.position is not None}
     rows = [latest.pop(row.position, row) if row.position is not None else row for row in own.rows]
@@ -98,15 +100,15 @@ def relevant(datasets: Mapping[int, Population], batch: Batch | None) -> Populat
         if other is not own and other.rows[0].files and _norm(other) == _norm(own):
             rows += [row for row in other.rows if row.files not in named]
             complete &= other.complete
-    return Population(rows, complete, own.read_at)
+    return Dataset(rows, complete, own.read_at)
 
 
-def _norm(dataset: Population) -> dict[str, Hashable]:
+def _norm(dataset: Dataset) -> dict[str, Hashable]:
     """Each key's usual shape, or None where shapes are ragged."""
-    spreads = [dataset.spread(key) for key in dataset.keys]
+    histograms = [dataset.histogram(key) for key in dataset.keys]
     return {
-        spread.key: spread.usual if spread.is_odd or not spread.varies else None
-        for spread in spreads
+        histogram.key: histogram.usual if histogram.is_odd or not histogram.varies else None
+        for histogram in histograms
     }
 
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from dryfit.evidence import messages
 from dryfit.evidence.graph import ANY
-from dryfit.evidence.log import Complaint, Frame
+from dryfit.evidence.log import ErrorFacts, Frame
 from dryfit.logs import templates
-from dryfit.logs.forms import complaint_in
+from dryfit.logs.wordings import facts_in
 
 # Messages that are about shapes in some places only.
 _UNDECODABLE = r"pickled|file signature|truncated file"
@@ -28,9 +28,9 @@ _HAS_FRAMES = re.compile(r"File |-> \d|❱|Assertion `")
 _MOST_LINES = 8
 _UNPACKING = re.compile(r"values to unpack \(expected (\d{1,3})(?:, got (\d{1,3}))?")
 _OF_A_SHAPE = re.compile(r"\.shape\b|\.size\(|\.n?dim\b")
-_WARNING = templates.Form(
+_WARNING = templates.Wording(
     "Using a target size ({right}) that is different to the input size ({left})",
-    Complaint("loss", "sizes", wants="same"),
+    ErrorFacts("loss", "sizes", wants="same"),
 )
 _NAMED_SHAPES = re.compile(r"shape|dimension|\bn?dims?\b|channels|torch\.Size", re.IGNORECASE)
 _OBJECTION = re.compile(r"match|compatible|must|expect|should|cannot|differ", re.IGNORECASE)
@@ -59,9 +59,7 @@ def essence(error: str, message: str) -> str:
     return _CLUTTER.sub("", next((s for s in starts if _stated(error, s) == whole), message))
 
 
-def complaint_of(
-    error: str, message: str, frames: Sequence[Frame], before: str
-) -> Complaint | None:
+def facts_of(error: str, message: str, frames: Sequence[Frame], before: str) -> ErrorFacts | None:
     found = _stated(error, message) or _implied(error, message, frames, before)
     if found is None:
         return None
@@ -70,12 +68,12 @@ def complaint_of(
 
 
 @functools.lru_cache(256)
-def _stated(error: str, message: str) -> Complaint | None:
+def _stated(error: str, message: str) -> ErrorFacts | None:
     first_line = message.partition("\n")[0]
     if messages.rules_out_shapes(error, "") or error in ("SyntaxError", "KeyError"):
         return None
     ends_early = first_line != message and messages.rules_out_shapes(error, first_line)
-    if found := complaint_in(templates.plain(first_line if ends_early else message)):
+    if found := facts_in(templates.plain(first_line if ends_early else message)):
         return found
     # An unknown wording must speak of shapes, object, and give sizes.
     if not _NAMED_SHAPES.search(first_line) or messages.rules_out_shapes(error, first_line):
@@ -84,8 +82,8 @@ def _stated(error: str, message: str) -> Complaint | None:
     if not _OBJECTION.search(first_line) or not (shapes or messages.numbers_in(first_line)[1:]):
         return None
     if len(shapes) > 1 and shapes[0] != shapes[1]:
-        return Complaint("other", "sizes", left=shapes[0], right=shapes[1])
-    return Complaint("other", "unknown")
+        return ErrorFacts("other", "sizes", left=shapes[0], right=shapes[1])
+    return ErrorFacts("other", "unknown")
 
 
 def _may_be_of_sizes(error: str, message: str) -> bool:
@@ -98,55 +96,55 @@ def _may_be_of_sizes(error: str, message: str) -> bool:
 
 def is_unmistakable(message: str) -> bool:
     """Whether a text is a shape error even with no error's name before it."""
-    found = complaint_in(templates.plain(message))
+    found = facts_in(templates.plain(message))
     return found is not None and (found.kind != "other" or found.left is not None)
 
 
-def _implied(error: str, message: str, frames: Sequence[Frame], before: str) -> Complaint | None:
+def _implied(error: str, message: str, frames: Sequence[Frame], before: str) -> ErrorFacts | None:
     if "device-side assert" in message:
         assertions = re.findall(r"Assertion `[^`\n]{0,300}`", before[-8_000:])
-        return complaint_in(templates.plain(assertions[-1])) if assertions else None
+        return facts_in(templates.plain(assertions[-1])) if assertions else None
     if not frames:
         return None
     return _by_code(error, message, frames[-1].code) or _by_place(error, message, frames)
 
 
-def _by_code(error: str, message: str, code: str) -> Complaint | None:
+def _by_code(error: str, message: str, code: str) -> ErrorFacts | None:
     """Python's own errors, on a line that handles a shape."""
     if (unpacking := _UNPACKING.search(message)) and _OF_A_SHAPE.search(code):
         ranks = (int(unpacking[2]), int(unpacking[1])) if unpacking[2] else None
-        return Complaint("index", "rank", ranks=ranks)
+        return ErrorFacts("index", "rank", ranks=ranks)
     if "tuple index out of range" in message and re.search(r"\.shape\[-?\d\]", code):
-        return Complaint("index", "rank")
+        return ErrorFacts("index", "rank")
     if re.search(_A_NUMBER, message) and "squeeze()" in code:
-        return Complaint("index", "rank", ranks=(0, 1))
+        return ErrorFacts("index", "rank", ranks=(0, 1))
     if error == "AssertionError" and code.startswith("assert") and _OF_A_SHAPE.search(code):
-        return Complaint("other", "unknown")
+        return ErrorFacts("other", "unknown")
     return None
 
 
-def _by_place(error: str, message: str, frames: Sequence[Frame]) -> Complaint | None:
+def _by_place(error: str, message: str, frames: Sequence[Frame]) -> ErrorFacts | None:
     """Errors that say little, but for the code that raised them."""
     last = frames[-1]
     if "collate" in last.function or last.file.endswith("collate.py"):
         if "resize storage" in message:
-            return Complaint("batch", "sizes")
+            return ErrorFacts("batch", "sizes")
         if last.owner == "framework" and (error == "KeyError" or re.search(_UNLIKE, message)):
-            return Complaint("batch", "keys")
+            return ErrorFacts("batch", "keys")
     in_an_operator = last.owner == "framework" and _OPERATORS.search(last.file)
     if in_an_operator and _may_be_of_sizes(error, message):
-        return Complaint("other", "unknown")
+        return ErrorFacts("other", "unknown")
     if not any(frame.function in ("__getitem__", "generator_py_func") for frame in frames):
         return None
     if error in _DECODING_ERRORS or re.search(_UNDECODABLE, message):
-        return Complaint("other", "unreadable")
+        return ErrorFacts("other", "unreadable")
     if re.search(_OF_NOTHING, message):
-        return Complaint("other", "empty")
+        return ErrorFacts("other", "empty")
     partner = re.search(r"No such file.{0,300}(mask|label|annot)", message, re.IGNORECASE)
-    return Complaint("pairing", "missing") if partner else None
+    return ErrorFacts("pairing", "missing") if partner else None
 
 
-def _with_warning(found: Complaint, before: str) -> Complaint:
+def _with_warning(found: ErrorFacts, before: str) -> ErrorFacts:
     """PyTorch's losses name both shapes in a warning, and then fail naming one axis."""
     if found.kind != "elementwise" or found.left is not None or found.sizes is None:
         return found
@@ -156,14 +154,14 @@ def _with_warning(found: Complaint, before: str) -> Complaint:
     return whole if whole and fits else found
 
 
-def _in_loader(found: Complaint, frames: Sequence[Frame]) -> Complaint:
+def _in_loader(found: ErrorFacts, frames: Sequence[Frame]) -> ErrorFacts:
     """Old releases of PyTorch stack samples with `cat`, and report an axis of the batch."""
     if found.kind != "join" or not any("collate" in frame.function for frame in frames[-2:]):
         return found
     return dataclasses.replace(found, kind="batch", joined=None, axis=None)
 
 
-def _with_batch_axis(found: Complaint, message: str) -> Complaint:
+def _with_batch_axis(found: ErrorFacts, message: str) -> ErrorFacts:
     """Keras leaves the batch axis out of some of the shapes that it compares."""
     left, right = found.left, found.right
     if not _WITHOUT_BATCH.search(message) or not left or not right or ANY in (left[0], right[0]):
@@ -171,13 +169,13 @@ def _with_batch_axis(found: Complaint, message: str) -> Complaint:
     return dataclasses.replace(found, left=(ANY, *left), right=(ANY, *right))
 
 
-def _with_loss(found: Complaint, frames: Sequence[Frame], message: str) -> Complaint:
+def _with_loss(found: ErrorFacts, frames: Sequence[Frame], message: str) -> ErrorFacts:
     """Which loss it was shows in the frames."""
     if found.wants or found.kind not in ("loss", "elementwise", "other", "index"):
         return found
     names = " ".join([*(f"{frame.function} {frame.code}" for frame in frames[-8:]), message])
     wants = next((wants for wants, sign in _LOSSES.items() if re.search(sign, names)), "")
     if found.kind == "index" and wants == "ids" and found.ranks and len(set(found.ranks)) > 1:
-        return Complaint("loss", "rank", ranks=(found.ranks[1], found.ranks[0]), wants=wants)
+        return ErrorFacts("loss", "rank", ranks=(found.ranks[1], found.ranks[0]), wants=wants)
     operation = found.operation or ("the binary loss" if wants == "same" else "")
     return dataclasses.replace(found, wants=wants, operation=operation)

@@ -43,16 +43,16 @@ class Difference(NamedTuple):
         return self.large // self.small if whole else None
 
 
-class Clues:
+class LogCase:
     def __init__(self, crash: Crash) -> None:
         self.crash = crash
-        self.complaint = complaint = crash.complaint
-        self.kind, self.problem = complaint.kind, complaint.problem
-        self.operation = complaint.operation
-        self.left, self.right = complaint.left, complaint.right
+        self.facts = facts = crash.facts
+        self.kind, self.problem = facts.kind, facts.problem
+        self.operation = facts.operation
+        self.left, self.right = facts.left, facts.right
         self.classes: int | None = None
-        if self.left and self.right is not None and complaint.class_axis is not None:
-            self._set_classes_aside(self.left, self.right, complaint.class_axis)
+        if self.left and self.right is not None and facts.class_axis is not None:
+            self._set_classes_aside(self.left, self.right, facts.class_axis)
         elif self.kind == "elementwise" and self.shapes:
             self._align(*self.shapes)
 
@@ -76,7 +76,7 @@ class Clues:
     def says(self, pattern: str) -> bool:
         """Whether the failing line, its function, or the operation's names hold the pattern."""
         crash, site = self.crash, self.crash.site
-        texts = [crash.node, crash.layer, self.complaint.operation]
+        texts = [crash.node, crash.layer, self.facts.operation]
         texts += [site.function, site.code] if site else []
         return bool(re.search(pattern, " ".join(texts), re.IGNORECASE))
 
@@ -91,7 +91,7 @@ class Clues:
 
     @property
     def ranks(self) -> Pair | None:
-        return (len(self.shapes[0]), len(self.shapes[1])) if self.shapes else self.complaint.ranks
+        return (len(self.shapes[0]), len(self.shapes[1])) if self.shapes else self.facts.ranks
 
     @property
     def rank(self) -> int | None:
@@ -119,13 +119,13 @@ class Clues:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        complaint = self.complaint
+        facts = self.facts
         if self.problem != "sizes" or self.differs_in_rank:
             return []
         if self.shapes is not None and self.kind != "contract":
             free = (ANY, 1) if self.kind == "elementwise" else (ANY,)
             spreads = (ANY, 1) if self.kind in ("elementwise", "assign") else (ANY,)
-            joined = None if complaint.joined is None else complaint.joined % (self.rank or 1)
+            joined = None if facts.joined is None else facts.joined % (self.rank or 1)
             found = [
                 Difference(axis, left, right)
                 for axis, (left, right) in enumerate(zip(*self.shapes, strict=True))
@@ -133,8 +133,8 @@ class Clues:
             ]
             if found:
                 return found
-        sizes = complaint.sizes
-        return [Difference(complaint.axis, *sizes)] if sizes and sizes[0] != sizes[1] else []
+        sizes = facts.sizes
+        return [Difference(facts.axis, *sizes)] if sizes and sizes[0] != sizes[1] else []
 
     @property
     def only(self) -> Difference | None:
@@ -186,7 +186,7 @@ class Clues:
         only = self.only
         if only is None or not self.is_meeting or self.colours:
             return None
-        unplaced = only.axis is None and self.kind == "join" and self.complaint.joined
+        unplaced = only.axis is None and self.kind == "join" and self.facts.joined
         return only if only.axis == 0 or (unplaced and not self._is_near(only)) else None
 
     @cached_property
@@ -199,7 +199,7 @@ class Clues:
     def _may_be_spatial(self, difference: Difference) -> bool:
         axis, rank = difference.axis, self.rank
         if axis is None:
-            return self.kind == "join" and bool(self.complaint.joined)
+            return self.kind == "join" and bool(self.facts.joined)
         if rank is None:
             return axis >= (2 if self.has_channels_first else 1)
         if self.classes is not None or self.is_loading:
@@ -235,9 +235,9 @@ class Clues:
     @property
     def counts(self) -> Pair | None:
         """The elements that a reshape was given, and the product of the sizes that it states."""
-        if self.problem != "count" or (self.left is None and self.complaint.sizes is None):
+        if self.problem != "count" or (self.left is None and self.facts.sizes is None):
             return None
-        have, want = self.complaint.sizes or (math.prod(self.left or ()), ANY)
+        have, want = self.facts.sizes or (math.prod(self.left or ()), ANY)
         if self.right is not None:
             want = math.prod(size for size in self.right if size != ANY)
         return (have, want) if have >= 0 and want > 0 else None

@@ -6,10 +6,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
+from dryfit.diagnosis import words
 from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.rule import Cause, Diagnosis
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Place, Shape, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
 from dryfit.findings import Finding, Location, Operand, Severity, TrailStep, When
@@ -19,7 +20,7 @@ _MOST_PLACES = 3
 _MOST_OPERANDS = 4
 
 
-class Verdict(NamedTuple):
+class Candidate(NamedTuple):
     """A rule's answer on a case."""
 
     case: Case
@@ -27,13 +28,13 @@ class Verdict(NamedTuple):
     diagnosis: Diagnosis
 
 
-def explain(case: Case) -> Verdict | None:
+def explain(case: Case) -> Candidate | None:
     """The first cause that the evidence supports; None if the failure is not about shapes."""
-    if case.clash is not None and not case.is_about_shapes:
+    if case.mismatch is not None and not case.is_about_shapes:
         return None
     for cause in CAUSES.values():
         if diagnosis := _ask(cause, cause.explain, case):
-            return Verdict(case, cause, diagnosis)
+            return Candidate(case, cause, diagnosis)
     return None
 
 
@@ -48,7 +49,7 @@ def _ask(
         return None
 
 
-def overflowing(base: Case, overflow: Overflow) -> Verdict | None:
+def overflowing(base: Case, overflow: Overflow) -> Candidate | None:
     op = overflow.op
     inputs = [
         dataclasses.replace(t, ids=overflow.ids) if t is op.id_input else t for t in op.inputs
@@ -59,11 +60,11 @@ def overflowing(base: Case, overflow: Overflow) -> Verdict | None:
     case = dataclasses.replace(base, failure=failure)
     for cause in (CAUSES["lossy-mask"], CAUSES["label-range"]):
         if diagnosis := _ask(cause, cause.explain, case):
-            return Verdict(case, cause, diagnosis)
+            return Candidate(case, cause, diagnosis)
     return None
 
 
-def suspicious(base: Case, trace: Trace) -> Iterator[Verdict]:
+def suspicious(base: Case, trace: Trace) -> Iterator[Candidate]:
     """The silent faults in a step that passed."""
     for output in trace.outputs:
         op = output.op
@@ -79,11 +80,13 @@ def suspicious(base: Case, trace: Trace) -> Iterator[Verdict]:
         case = dataclasses.replace(base, failure=failure, trace=trace, output=output)
         for cause in CAUSES.values():
             if diagnosis := _ask(cause, cause.suspect, case):
-                yield Verdict(case, cause, diagnosis)
+                yield Candidate(case, cause, diagnosis)
 
 
-def finding_of(verdict: Verdict, severity: Severity, extra_notes: Iterable[str] = ()) -> Finding:
-    case, cause, diagnosis = verdict
+def finding_of(
+    candidate: Candidate, severity: Severity, extra_notes: Iterable[str] = ()
+) -> Finding:
+    case, cause, diagnosis = candidate
     failure, moment = case.failure, case.failure.moment
     wanted = dict.fromkeys(place for place in (*diagnosis.change_at, case.raised_at) if place)
     notes = [*filter(None, diagnosis.notes), *extra_notes]
@@ -117,32 +120,32 @@ def _location(case: Case, place: Place | None) -> Location | None:
 
 
 def _operands(case: Case) -> tuple[Operand, ...]:
-    clash, op = case.clash, case.op
-    if clash is None or clash.kind == "range":
+    mismatch, op = case.mismatch, case.op
+    if mismatch is None or mismatch.kind == "range":
         tensors = op.inputs[:_MOST_OPERANDS] if op else ()
         return tuple(_operand(case, tensor, None) for tensor in tensors)
-    left, right = clash.pairs[0] if clash.pairs else (None, None)
-    found = [_operand(case, clash.left, left)]
-    if clash.right is not None and not clash.is_declared:
-        found.append(_operand(case, clash.right, right))
+    left, right = mismatch.pairs[0] if mismatch.pairs else (None, None)
+    found = [_operand(case, mismatch.left, left)]
+    if mismatch.right is not None and not mismatch.is_declared:
+        found.append(_operand(case, mismatch.right, right))
     return tuple(found)
 
 
 def _operand(case: Case, tensor: Tensor, axis: int | None) -> Operand:
-    hops = follow(Axis(tensor, axis)).hops if axis is not None else ()
-    steps = [
+    steps = follow(Axis(tensor, axis)).steps if axis is not None else ()
+    trail = [
         TrailStep(
-            words.operation(hop.op).replace("`", ""),
-            _public(hop.after.tensor.shape),
-            _location(case, places.place_of(hop.op)),
-            words.hop_note(hop),
-            hop.after.index,
+            words.operation(step.op).replace("`", ""),
+            _public(step.after.tensor.shape),
+            _location(case, places.place_of(step.op)),
+            words.step_note(step),
+            step.after.index,
         )
-        for hop in reversed(hops)
-        if hop.before is None or hop.before.size != hop.after.size
+        for step in reversed(steps)
+        if step.before is None or step.before.size != step.after.size
     ]
     shape, dtype = _public(tensor.shape), tensor.dtype or None
-    return Operand(case.text(tensor), shape, dtype, tuple(steps), axis)
+    return Operand(case.text(tensor), shape, dtype, tuple(trail), axis)
 
 
 def _public(shape: Shape) -> tuple[int | None, ...]:

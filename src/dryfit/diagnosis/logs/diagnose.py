@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dryfit.diagnosis.catalogue import CAUSES
-from dryfit.diagnosis.logs import facts
-from dryfit.diagnosis.logs.clues import Clues
+from dryfit.diagnosis.logs import describe
+from dryfit.diagnosis.logs.case import LogCase
 from dryfit.diagnosis.rule import Guess
 from dryfit.evidence.graph import ANY
 from dryfit.evidence.log import Crash, KnownBug
@@ -18,18 +18,18 @@ _ALL_BUT_STATED, _LIKELY = 90, 60
 _LONGEST_QUOTE = 240
 
 
-def ranked(clues: Clues, troubles: list[str]) -> list[tuple[str, Guess]]:
+def ranked(case: LogCase, troubles: list[str]) -> list[tuple[str, Guess]]:
     """The likeliest causes first. Of two that weigh the same, the one nearer the root wins."""
     best: dict[str, Guess] = {}
     for name, cause in CAUSES.items():
         try:
-            guesses = list(cause.guess(clues)) if cause.guess else []
+            guesses = list(cause.guess(case)) if cause.guess else []
         except Exception as error:  # one rule's bug must not silence the others
             troubles.append(f"dryfit failed at its rule for {name} ({error!r})")
             continue
         if guesses:
             best[name] = max(guesses)
-    for bug in clues.crash.bugs[:1]:
+    for bug in case.crash.bugs[:1]:
         if bug.cause:
             reason = best[bug.cause].reason if bug.cause in best else "see the known bug below"
             best[bug.cause] = Guess(_WEIGHT_OF_A_KNOWN_BUG, reason, bug.remedy)
@@ -40,18 +40,18 @@ def ranked(clues: Clues, troubles: list[str]) -> list[tuple[str, Guess]]:
     return found[:_MOST_CAUSES]
 
 
-def finding_of(crash: Crash, command: str, troubles: list[str]) -> Finding:
+def guessed_finding(crash: Crash, command: str, troubles: list[str]) -> Finding:
     """The message holds facts only. Guesses are in the notes, and say that they are guesses."""
-    clues = Clues(crash)
-    (cause, first), *others = ranked(clues, troubles)
-    headline, site = facts.headline(crash), crash.site
+    case = LogCase(crash)
+    (cause, first), *others = ranked(case, troubles)
+    headline, site = describe.headline(crash), crash.site
     quote = _shortened(f"{crash.error}: {' '.join(crash.message.split())}".removeprefix("Error: "))
     place = Location(site.file, site.line) if site and site.file else None
     notes = [
         f"the error was {quote}" if headline else None,
-        facts.repeats(crash),
+        describe.repeats(crash),
         *_about_the_frame(crash),
-        *facts.arithmetic(clues),
+        *describe.arithmetic(case),
         f"{'most likely' if first.weight >= _LIKELY else 'perhaps'} {cause}: {first.reason}",
         *(f"or else {name}: {guess.reason}" for name, guess in others),
         *map(_bug_note, crash.bugs),
@@ -68,7 +68,7 @@ def finding_of(crash: Crash, command: str, troubles: list[str]) -> Finding:
         when=When(crash.phase, crash.epoch, crash.step, crash.rank),
         operands=tuple(
             Operand(None, tuple(None if size == ANY else size for size in shape), None)
-            for shape in (crash.complaint.left, crash.complaint.right)
+            for shape in (crash.facts.left, crash.facts.right)
             if shape is not None
         ),
         samples=(),

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from dryfit.diagnosis.catalogue import CAUSES
-from dryfit.diagnosis.stored.inspection import Fault, Inspection
+from dryfit.diagnosis.stored.case import Fault, ScanCase
 from dryfit.errors import show_if_debugging
 from dryfit.evidence.survey import Survey
 from dryfit.findings import Finding, When
@@ -19,18 +19,18 @@ class Judged(NamedTuple):
 
 
 def judge(survey: Survey, ignored: Collection[str]) -> Judged:
-    inspection, findings, troubles = Inspection(survey), [], []
+    case, findings, troubles = ScanCase(survey), [], []
     complete = not any(item.gap and not item.arrays for g in survey.groups for item in g.counts)
     for name, cause in CAUSES.items():
         try:
-            faults = cause.survey(inspection) if cause.survey else ()
+            faults = cause.survey(case) if cause.survey else ()
             findings += [_finding(name, fault, complete) for fault in faults]
         except Exception as error:  # one rule's bug must not silence the others
             show_if_debugging()
             troubles.append(f"dryfit failed at its rule for {name} ({error!r})")
     kept = [f for f in findings if f.severity == "error" or f.cause not in ignored]
     kept.sort(key=lambda finding: finding.severity != "error")
-    return Judged(tuple(kept), inspection.gaps, troubles)
+    return Judged(tuple(kept), case.gaps, troubles)
 
 
 def _finding(cause: str, fault: Fault, complete: bool) -> Finding:

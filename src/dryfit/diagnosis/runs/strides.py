@@ -7,11 +7,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dryfit.diagnosis import places, words
-from dryfit.diagnosis.case import Case
+from dryfit.diagnosis import words
+from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
-from dryfit.lineage.axes import Hop, Trail, unflattened
+from dryfit.lineage.axes import AxisStep, Trail, unflattened
 from dryfit.source import flow
 
 
@@ -41,9 +42,12 @@ class Grids:
 
 
 def grids_of(case: Case) -> Grids | None:
-    if case.clash is None or case.clash.is_declared or not case.pairs:
+    if case.mismatch is None or case.mismatch.is_declared or not case.pairs:
         return None
-    if case.clash.right and abs(len(case.clash.left.shape) - len(case.clash.right.shape)) > 1:
+    if (
+        case.mismatch.right
+        and abs(len(case.mismatch.left.shape) - len(case.mismatch.right.shape)) > 1
+    ):
         return None
     pairs = [inner for left, right in case.pairs for inner in unflattened(left, right)]
     ordered = [
@@ -56,22 +60,22 @@ def grids_of(case: Case) -> Grids | None:
         if min(a.axis.size, b.axis.size) > 0 and not case.counts_samples(b)
     ]
     changed = any(
-        hop.before and hop.before.size != hop.after.size for a, _ in spatial for hop in a.hops
+        step.before and step.before.size != step.after.size for a, _ in spatial for step in a.steps
     )
     return Grids(spatial) if spatial and changed else None
 
 
-def strided(trail: Trail) -> list[Hop]:
-    return [hop for hop in grids.resizing(trail) if grids.factor(hop) != 1]
+def strided(trail: Trail) -> list[AxisStep]:
+    return [step for step in grids.resizing(trail) if grids.factor(step) != 1]
 
 
-def named(case: Case, hops: list[Hop]) -> str:
+def named(case: Case, steps: list[AxisStep]) -> str:
     """Layers that one line builds are named once, with their number."""
-    by_line: defaultdict[tuple[str, Place | None], list[Hop]] = defaultdict(list)
-    for hop in hops:
-        by_line[hop.op.name, places.place_of(hop.op)].append(hop)
+    by_line: defaultdict[tuple[str, Place | None], list[AxisStep]] = defaultdict(list)
+    for step in steps:
+        by_line[step.op.name, places.place_of(step.op)].append(step)
 
-    def name(place: Place | None, same: list[Hop]) -> str:
+    def name(place: Place | None, same: list[AxisStep]) -> str:
         op = same[0].op
         kind = op.layer.kind if op.layer and words.is_layers_own(op) else f"`{op.name}`"
         text = words.operation(op) if len(same) == 1 else f"{len(same)} x {kind}"
@@ -89,12 +93,12 @@ def given_stride(found: Grids) -> int:
     return round(Fraction(start, size))
 
 
-def division_by(case: Case, stride: int) -> tuple[flow.Knob, Place] | None:
+def division_by(case: Case, stride: int) -> tuple[flow.Constant, Place] | None:
     """Where the user's code divides a size by that stride, and where the stride is set."""
     project, found = case.project, []
     for node in project.nodes():
         if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.FloorDiv, ast.Div)):
-            if knob := flow.knob_for(flow.flow(project, [node.right]), stride):
-                found.append((isinstance(node.op, ast.FloorDiv), knob, project.place(node)))
+            if constant := flow.constant_equal_to(flow.flow(project, [node.right]), stride):
+                found.append((isinstance(node.op, ast.FloorDiv), constant, project.place(node)))
     best = max(found, key=lambda item: (bool(item[1].name), item[0]), default=None)
     return best[1:] if best and stride > 1 else None

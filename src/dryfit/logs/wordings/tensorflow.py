@@ -1,39 +1,28 @@
 """TensorFlow's shape errors, from graphs and from eager code, in releases 1 and 2."""
 
-from dryfit.logs.templates import forms
+from dryfit.logs.templates import Meaning
 
-FORMS = (
-    *forms(
-        "batch",
-        "sizes",
+WORDINGS = (
+    *Meaning("batch", "sizes", operation="batch").worded(
         "First element had shape {left} and element {position} had shape {right}",
         "Shapes are: [tensor]: {right}, [batch]: {left}",
         "Cannot batch tensors with different shapes",
         "All elements in a batch must have the same rank",
-        operation="batch",
     ),
-    *forms(
-        "batch",
-        "sizes",
+    *Meaning("batch", "sizes", operation="stack").worded(
         "Shapes of all inputs must match: values[0].shape = {left} != values[{position}].shape = "
         "{right}",
         "Shapes are {left} and {right}. From merging shape",
         "Cant convert non-rectangular Python sequence to Tensor",
         "Failed to convert a NumPy array to a Tensor (Unsupported object type numpy.ndarray)",
         "Failed to convert a NumPy array to a Tensor (Unsupported object type list)",
-        operation="stack",
     ),
-    *forms(
-        "signature",
-        "sizes",
+    *Meaning("signature", "sizes", operation="the generator's signature").worded(
         "yielded an element of shape {left} where an element of shape {right} was expected",
         "yielded an element of TensorSpec(shape={left}, ... where an element of "
         "TensorSpec(shape={right}",
-        operation="the generator's signature",
     ),
-    *forms(
-        "signature",
-        "sizes",
+    *Meaning("signature", "sizes", operation="the signature").worded(
         "Shape of tensor ... {left} is not compatible with expected shape {right}",
         "Can not cast TensorSpec(shape={left}, ... to TensorSpec(shape={right}",
         "incompatible with input_signature: inputs: ... shape={left}... input_signature: ( "
@@ -48,53 +37,32 @@ FORMS = (
         "Attempted to pad to a smaller size than the input element",
         "has shape {right} before the loop, but shape {left} after one iteration",
         "enters the loop with shape {right}, but has shape {left} after one iteration",
-        operation="the signature",
     ),
-    *forms(
-        "layer",
-        "sizes",
-        "Cannot feed value of shape {left} for Tensor ... which has shape {right}",
-        operation="the model's input",
+    *Meaning("layer", "sizes", operation="the model's input").worded(
+        "Cannot feed value of shape {left} for Tensor ... which has shape {right}"
     ),
-    *forms(
-        "loss",
-        "sizes",
-        "logits and labels must be ... logits_size={left} labels_size={right}",
-        wants="one-hot",
+    *Meaning("loss", "sizes", wants="one-hot").worded(
+        "logits and labels must be ... logits_size={left} labels_size={right}"
     ),
-    *forms(
-        "loss",
-        "rank",
+    *Meaning("loss", "rank", wants="ids").worded(
         "Rank of labels (received {n}) should equal rank of logits minus 1",
         "labels.shape.rank must equal logits.shape.rank - 1",
         "labels must be 1-D, but got shape",
-        wants="ids",
     ),
-    *forms(
-        "loss",
-        "rank",
-        "Can not squeeze dim[{#}], expected a dimension of 1, got {#} for ... remove_squeezable",
-        wants="ids",
-        ranks=(1, 2),
+    *Meaning("loss", "rank", wants="ids", ranks=(1, 2)).worded(
+        "Can not squeeze dim[{#}], expected a dimension of 1, got {#} for ... remove_squeezable"
     ),
-    *forms(
-        "lookup",
-        "range",
+    *Meaning("lookup", "range", wants="ids").worded(
         "Received a label value of {a} which is outside the valid range of [0, {b})",
         "labels out of bound",
         "predictions out of bound",
-        wants="ids",
     ),
-    *forms(
-        "lookup",
-        "range",
+    *Meaning("lookup", "range").worded(
         "= {a} is not in [0, {b})",
         "does not index into",
         "slice index {a} of dimension {#} out of bounds",
     ),
-    *forms(
-        "contract",
-        "sizes",
+    *Meaning("contract", "sizes").worded(
         "Matrix size-incompatible: In[0]: {left}, In[1]: {right}",
         "In[0] mismatch In[1] shape: {a} vs. {b}: {left} {right}",
         "Matrix size-incompatible: In[0]",
@@ -102,9 +70,7 @@ FORMS = (
         "but are {a} and {b} for op BatchMatMulV2 with input shapes: {left}, {right}",
         "but are {a} and {b} for op Einsum",
     ),
-    *forms(
-        "layer",
-        "sizes",
+    *Meaning("layer", "sizes", operation="the convolution", axis=-1).worded(
         "but are {a} and {b} for op Conv2D with input shapes: {left}",
         "Depth of input ({a}) is not a multiple of input depth of filter ({b}) for op ... with "
         "input shapes: {left}",
@@ -113,20 +79,14 @@ FORMS = (
         "input and filter must have the same depth: {a} vs {b}",
         "Depth of input must be a multiple of depth of filter: {a} vs {b}",
         "Must provide as many biases as the last dimension of the input tensor: [{b}] vs. {left}",
-        operation="the convolution",
-        axis=-1,
     ),
-    *forms(
-        "window",
-        "window",
+    *Meaning("window", "window").worded(
         "Negative dimension size caused by subtracting {b} from {a} for op {name} with input "
         "shapes: {left}",
         "Negative dimension size caused by subtracting {b} from {a}",
         "Need value.shape >= size",
     ),
-    *forms(
-        "join",
-        "sizes",
+    *Meaning("join", "sizes", operation="concat").worded(
         "Dimension {axis} in both shapes must be equal: shape[0] = {left} vs. shape[{position}] = "
         "{right}",
         "Dimensions of inputs should match: shape[0] = {left} vs. shape[{position}] = {right}",
@@ -136,12 +96,9 @@ FORMS = (
         "{right}",
         "Ranks of all input tensors should match: shape[0] = {left} vs. shape[{position}] = "
         "{right}",
-        operation="concat",
     ),
-    *forms("join", "rank", "Cant concatenate scalars", operation="concat", ranks=(1, 0)),
-    *forms(
-        "reshape",
-        "count",
+    *Meaning("join", "rank", operation="concat", ranks=(1, 0)).worded("Cant concatenate scalars"),
+    *Meaning("reshape", "count").worded(
         "Input to reshape is a tensor with {a} values, but the requested shape has {b}",
         "Input to reshape is a tensor with {a} values, but the requested shape requires a "
         "multiple of {multiple}",
@@ -151,9 +108,7 @@ FORMS = (
         "Dimension size must be evenly divisible by {multiple} but is {a}",
         "Input to DecodeRaw has length {a} that is not a multiple of {multiple}",
     ),
-    *forms(
-        "elementwise",
-        "sizes",
+    *Meaning("elementwise", "sizes").worded(
         "Dimensions must be equal, but are {a} and {b} for op {name} with input shapes: {left}, "
         "{right}",
         "Dimensions must be equal, but are {a} and {b}",
@@ -161,19 +116,15 @@ FORMS = (
         "Incompatible shapes: ... vs.",
         "required broadcastable shapes",
     ),
-    *forms("pairing", "sizes", "Dimensions {a} and {b} are not compatible", axis=0),
-    *forms(
-        "other",
-        "sizes",
+    *Meaning("pairing", "sizes", axis=0).worded("Dimensions {a} and {b} are not compatible"),
+    *Meaning("other", "sizes").worded(
         "Shapes {left} and {right} are incompatible",
         "Shapes {left} and {right} are not compatible",
         "Shapes {left} and {right} must have the same rank",
         "in both shapes must be equal, but are {a} and {b}. Shapes are {left} and {right}",
     ),
-    *forms("other", "rank", "Shapes must be equal rank, but are {m} and {n}"),
-    *forms(
-        "layer",
-        "rank",
+    *Meaning("other", "rank").worded("Shapes must be equal rank, but are {m} and {n}"),
+    *Meaning("layer", "rank").worded(
         "must be rank {n} but is rank {m} for op {name} with input shapes: {left}",
         "must be at least rank {n} but is rank {m}",
         "Shape {left} must have rank",
@@ -182,24 +133,18 @@ FORMS = (
         "In[0] is not a matrix",
         "In[0] and In[1] ndims must be == 2: {m}",
     ),
-    *forms(
-        "index",
-        "rank",
+    *Meaning("index", "rank").worded(
         "Index out of range using input dim {#}; input has only {m} dims",
         "Invalid reduction dimension ...{#} for input with {m} dimension",
         "Can not squeeze dim[{axis}], expected a dimension of 1, got {#}",
         "Expected dimension in the range [-{m}, {#}), but got",
         "transpose expects a vector of size {m}. But input(1) is a vector of size {n}",
     ),
-    *forms(
-        "other",
-        "empty",
+    *Meaning("other", "empty").worded(
         "Reduction axis {#} is empty in shape {left}",
         "Reshape cannot infer the missing input size for an empty tensor",
     ),
-    *forms(
-        "other",
-        "unreadable",
+    *Meaning("other", "unreadable").worded(
         "Unknown image file format",
         "Input is empty",
         "jpeg::Uncompress failed",

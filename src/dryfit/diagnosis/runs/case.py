@@ -10,14 +10,14 @@ from functools import cached_property
 from typing import Any
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.population import Population, relevant
+from dryfit.diagnosis.runs.datasets import Dataset, relevant
 from dryfit.evidence import cells, messages
 from dryfit.evidence.data import Batch
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.clash import Clash, find_clash
+from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
 from dryfit.source.operands import operands_of
 from dryfit.source.project import Project
@@ -27,7 +27,7 @@ from dryfit.source.project import Project
 class Case:
     failure: Failure
     project: Project = field(default_factory=lambda: Project({}))
-    datasets: Callable[[], Mapping[int, Population]] = dict
+    datasets: Callable[[], Mapping[int, Dataset]] = dict
     folder: str = ""  # paths under it are shown relative to it
     # Where nothing raised: the step's trace, and the output of the operation in question.
     trace: Trace | None = None
@@ -43,12 +43,12 @@ class Case:
         return self.failure.batch or Batch(())
 
     @cached_property
-    def population(self) -> Population:
+    def dataset(self) -> Dataset:
         return relevant(self.datasets(), self.failure.batch)
 
     @cached_property
-    def clash(self) -> Clash | None:
-        return find_clash(self.op) if self.op and self.may_be_about_shapes else None
+    def mismatch(self) -> Mismatch | None:
+        return find_mismatch(self.op) if self.op and self.may_be_about_shapes else None
 
     @property
     def may_be_about_shapes(self) -> bool:
@@ -66,7 +66,7 @@ class Case:
         if of_a_shape or (op is not None and op.kind == "signature"):
             return True
         numeric = bool(messages.numbers_in(failure.message))
-        if self.clash is not None:
+        if self.mismatch is not None:
             return numeric or messages.mentions_shapes(failure.message)
         has_arrays = (
             op is not None or failure.stage == "sample" or bool(messages.shapes_in(failure.message))
@@ -76,11 +76,11 @@ class Case:
     @cached_property
     def pairs(self) -> list[tuple[Trail, Trail]]:
         """The trails of each two axes that disagree."""
-        clash = self.clash
-        if clash is None or clash.right is None or clash.kind != "axes":
+        mismatch = self.mismatch
+        if mismatch is None or mismatch.right is None or mismatch.kind != "axes":
             return []
-        left, right = clash.left, clash.right
-        return [(follow(Axis(left, i)), follow(Axis(right, j))) for i, j in clash.pairs]
+        left, right = mismatch.left, mismatch.right
+        return [(follow(Axis(left, i)), follow(Axis(right, j))) for i, j in mismatch.pairs]
 
     def sides(self) -> Iterator[tuple[Trail, Trail]]:
         """Each pair of trails both ways round, for rules that look for one kind of side."""
@@ -91,12 +91,12 @@ class Case:
     @cached_property
     def scored(self) -> tuple[Tensor, Tensor] | None:
         """The prediction and the target, where the clash is between those two."""
-        clash, op = self.clash, self.op
-        if clash is None or op is None or clash.right is None or clash.is_declared:
+        mismatch, op = self.mismatch, self.op
+        if mismatch is None or op is None or mismatch.right is None or mismatch.is_declared:
             return None
         if op.kind == "loss":
-            return (clash.left, clash.right) if clash.right is op.inputs[1] else None
-        pair = sorted((clash.left, clash.right), key=lambda tensor: not tensor.learned)
+            return (mismatch.left, mismatch.right) if mismatch.right is op.inputs[1] else None
+        pair = sorted((mismatch.left, mismatch.right), key=lambda tensor: not tensor.learned)
         is_target = not pair[1].learned and (pair[1].fed or pair[1].op is None or not op.layer)
         compares = op.kind in ("elementwise", "other") and pair[0].learned and is_target
         return (pair[0], pair[1]) if compares else None

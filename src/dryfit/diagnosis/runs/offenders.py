@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dryfit.diagnosis import population, words
-from dryfit.diagnosis.case import Case
-from dryfit.diagnosis.population import Population, Spread
+from dryfit.diagnosis import words
+from dryfit.diagnosis.runs import datasets
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.datasets import Dataset, Histogram
 from dryfit.evidence import messages
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape, Tensor
@@ -26,22 +27,22 @@ _MOST_AXES = 5
 class Variation:
     """A way in which the samples differ, which the failure turns on."""
 
-    among: Population
-    spread: Spread
+    dataset: Dataset
+    histogram: Histogram
 
     @property
     def subject(self) -> str:
-        return words.data_key(self.spread.key) if len(self.among.keys) > 1 else "the sample"
+        return words.data_key(self.histogram.key) if len(self.dataset.keys) > 1 else "the sample"
 
     @property
     def shapes(self) -> Counter[Shape]:
-        return Counter(field.shape for _, field in self.among.fields(self.spread.key))
+        return Counter(field.shape for _, field in self.dataset.fields(self.histogram.key))
 
     def samples(self) -> Sequence[Sample]:
-        key = self.spread.key
-        return population.in_order(
-            population.sample(row, words.shape(field.shape), key)
-            for row, field in self.among.odd_ones(self.spread)
+        key = self.histogram.key
+        return datasets.in_order(
+            datasets.sample(row, words.shape(field.shape), key)
+            for row, field in self.dataset.odd_ones(self.histogram)
         )
 
 
@@ -61,36 +62,38 @@ def in_stacking(case: Case) -> Variation | None:
     in_collate = failure.stage == "batching" and messages.mentions_shapes(failure.message)
     if not (stacking or in_collate):
         return None
-    among = case.population
-    if failure.stage != "batching" and not any(row.field("") for row in among.rows):
-        among = _stacked_here(case)
+    dataset = case.dataset
+    if failure.stage != "batching" and not any(row.field("") for row in dataset.rows):
+        dataset = _stacked_here(case)
     said = set(messages.shapes_in(failure.message)) | {t.shape for t in (op.inputs if op else ())}
-    local = Population(list(case.batch.rows) or among.rows)
-    keys = [key for key in dict.fromkeys([*local.keys, ""]) if local.spread(key).varies]
-    keys.sort(key=lambda key: not said & set(local.spread(key).counts))
+    local = Dataset(list(case.batch.rows) or dataset.rows)
+    keys = [key for key in dict.fromkeys([*local.keys, ""]) if local.histogram(key).varies]
+    keys.sort(key=lambda key: not said & set(local.histogram(key).counts))
     if not keys:
         return None
     if keys[0] == "":
-        among = _with_loose_rows(among)
-    whole = among.spread(keys[0])
+        dataset = _with_loose_rows(dataset)
+    whole = dataset.histogram(keys[0])
     if whole.is_odd or (op is not None and op.kind == "batch") or stacking:
-        return Variation(among, whole)
+        return Variation(dataset, whole)
     # A collate function that pads one axis still needs the others to agree.
     odd = (
-        s for s in _axis_spreads(among, keys[0]) if s.is_odd and local.spread(s.key, s.view).varies
+        s
+        for s in _axis_histograms(dataset, keys[0])
+        if s.is_odd and local.histogram(s.key, s.view).varies
     )
-    return Variation(among, next(odd, whole))
+    return Variation(dataset, next(odd, whole))
 
 
-def _stacked_here(case: Case) -> Population:
+def _stacked_here(case: Case) -> Dataset:
     """The operands of a stack in the user's own code, each taken as a sample."""
     inputs = case.op.inputs if case.op else ()
     if any(tensor.learned for tensor in inputs):
-        return Population()
+        return Dataset()
     files, count = case.failure.files, len(inputs)
     read_at = next(iter(case.failure.read_at if files else ()), None)
     if case.failure.lookalikes:
-        return Population(list(case.failure.lookalikes), False, read_at)
+        return Dataset(list(case.failure.lookalikes), False, read_at)
     each = len(files) // count if count and len(files) % count == 0 else 0
     if not each and len(files) > count:
         files, each = files[-count:], 1
@@ -103,27 +106,29 @@ def _stacked_here(case: Case) -> Population:
         )
         for n, t in enumerate(inputs)
     ]
-    return Population(case.population.rows + rows, whole_set, read_at)
+    return Dataset(case.dataset.rows + rows, whole_set, read_at)
 
 
-def _with_loose_rows(among: Population) -> Population:
+def _with_loose_rows(dataset: Dataset) -> Dataset:
     """Rows from a failed stack have no key. They belong to the key that their shapes match."""
-    usual = among.spread("").usual
-    twin = next((key for key in among.keys if key and among.spread(key).usual == usual), None)
+    usual = dataset.histogram("").usual
+    twin = next(
+        (key for key in dataset.keys if key and dataset.histogram(key).usual == usual), None
+    )
     rows = [
         row._replace(fields=(found._replace(key=""),))
         if twin and (found := row.field(twin))
         else row
-        for row in among.rows
+        for row in dataset.rows
     ]
     unique = {row.files or n: row for n, row in enumerate(rows) if row.field("")}
-    return Population(list(unique.values()), among.complete, among.read_at)
+    return Dataset(list(unique.values()), dataset.complete, dataset.read_at)
 
 
-def _axis_spreads(among: Population, key: str) -> Iterator[Spread]:
-    yield among.spread(key, lambda field: len(field.shape))
+def _axis_histograms(dataset: Dataset, key: str) -> Iterator[Histogram]:
+    yield dataset.histogram(key, lambda field: len(field.shape))
     for axis in range(_MOST_AXES):
-        yield among.spread(key, _size_along(axis))
+        yield dataset.histogram(key, _size_along(axis))
 
 
 def _size_along(axis: int) -> Callable[[Field], Shape]:
@@ -132,8 +137,8 @@ def _size_along(axis: int) -> Callable[[Field], Shape]:
 
 def in_model(case: Case) -> Variation | None:
     """What sets the failing batch's samples apart, where they were batched without trouble."""
-    among, op = case.population, case.op
-    if op is None or not among.rows:
+    dataset, op = case.dataset, case.op
+    if op is None or not dataset.rows:
         return None
     given = batch_samples(case)
     if op.kind == "signature" and case.failure.stage == "sample":
@@ -141,40 +146,40 @@ def in_model(case: Case) -> Variation | None:
         given = [(Field(refused.name, shape, ""),) for shape in (refused.shape, refused.shape[1:])]
     sizes = {trail.origin.size for pair in case.pairs for trail in pair}
     used = {tensor.name for tensor in ancestors(*op.inputs) if tensor.role == "data"}
-    for key in sorted(among.keys, key=lambda key: key not in used):
+    for key in sorted(dataset.keys, key=lambda key: key not in used):
         own = [field for fields in given for field in fields if field.key == key]
-        whole = among.spread(key)
-        for spread in (whole, *(_axis_spreads(among, key) if whole.varies else ())):
-            rare = [f for f in own if f.shape in whole.counts and spread.view(f) != spread.usual]
+        whole = dataset.histogram(key)
+        for histogram in (whole, *(_axis_histograms(dataset, key) if whole.varies else ())):
+            rare = [
+                f for f in own if f.shape in whole.counts and histogram.view(f) != histogram.usual
+            ]
             telling = (
-                spread is whole
+                histogram is whole
                 or not sizes
-                or any(spread.view(f) in {(n,) for n in sizes} for f in rare)
+                or any(histogram.view(f) in {(n,) for n in sizes} for f in rare)
             )
-            if spread.is_odd and rare and telling:
-                return Variation(among, spread)
+            if histogram.is_odd and rare and telling:
+                return Variation(dataset, histogram)
     return None
 
 
 def by_size(case: Case, trail: Trail, works: Callable[[int], bool]) -> Sequence[Sample]:
     """The samples whose size along a trail's data axis does not work, unless that is most."""
-    origin, among = trail.origin, case.population
+    origin, dataset = trail.origin, case.dataset
     back = len(origin.tensor.shape) - origin.index
-    fields = [(row, f) for row, f in among.fields(origin.tensor.name) if len(f.shape) >= back]
+    fields = [(row, f) for row, f in dataset.fields(origin.tensor.name) if len(f.shape) >= back]
     passes = functools.cache(works)
     bad = [(row, field) for row, field in fields if not passes(field.shape[-back])]
     if trail.ending != "data" or 2 * len(bad) > len(fields):
         return []
-    return population.in_order(
-        population.sample(row, words.shape(f.shape), f.key) for row, f in bad
-    )
+    return datasets.in_order(datasets.sample(row, words.shape(f.shape), f.key) for row, f in bad)
 
 
 def of_this_batch(case: Case, detail: str) -> list[Sample]:
     """The samples of the failing batch, where it is so small that all are suspects."""
     batch = case.batch
     if len(batch.rows) == 1:
-        return [population.sample(batch.rows[0], detail)]
+        return [datasets.sample(batch.rows[0], detail)]
     files = batch.files if case.failure.stage == "step" else case.failure.files
     if case.failure.stage == "sample":
         files = files[-1:]
@@ -183,8 +188,8 @@ def of_this_batch(case: Case, detail: str) -> list[Sample]:
 
 def that_failed(case: Case) -> Sequence[Sample]:
     """The samples whose loading raises."""
-    rows = case.population.failed
-    found = population.in_order(population.sample(row, row.error) for row in rows)
+    rows = case.dataset.failed
+    found = datasets.in_order(datasets.sample(row, row.error) for row in rows)
     return found or [Sample(case.failure.files[-1:], detail=case.failure.message)] * bool(
         case.failure.files
     )
@@ -195,14 +200,14 @@ def with_bad_ids(
 ) -> tuple[Sequence[Sample], list[int], bool]:
     """The samples with ids out of range, those ids, and whether all the data was searched."""
     seen = set(ids.ids.outside(limit, allowed)) if ids.ids else set()
-    among = case.population
+    dataset = case.dataset
     hits = {
         key: [
             (row, bad)
-            for row, f in among.fields(key)
+            for row, f in dataset.fields(key)
             if f.ids and (bad := f.ids.outside(limit, allowed))
         ]
-        for key in among.keys
+        for key in dataset.keys
     }
     # A collate function may have renamed the keys: then take the one with the fewest offenders.
     fitting = [key for key, rows in hits.items() if any(seen & set(bad) for _, bad in rows)]
@@ -212,14 +217,14 @@ def with_bad_ids(
         else min(fitting, key=lambda k: len(hits[k]), default=None)
     )
     if key is not None:
-        samples = (population.sample(row, _ids_text(bad), key) for row, bad in hits[key])
+        samples = (datasets.sample(row, _ids_text(bad), key) for row, bad in hits[key])
         return (
-            population.in_order(samples),
+            datasets.in_order(samples),
             sorted(seen.union(*(b for _, b in hits[key]))),
-            among.complete,
+            dataset.complete,
         )
-    if among.failed:
-        return that_failed(case), sorted(seen), among.complete
+    if dataset.failed:
+        return that_failed(case), sorted(seen), dataset.complete
     return _rows_of_arrays(case, ids, limit, allowed, seen)
 
 

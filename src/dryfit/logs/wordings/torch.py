@@ -1,19 +1,15 @@
 """The shape errors of PyTorch's tensors and loaders."""
 
-from dryfit.logs.templates import forms
+from dryfit.logs.templates import Meaning
 
-FORMS = (
-    *forms(
-        "elementwise",
-        "sizes",
+WORDINGS = (
+    *Meaning("elementwise", "sizes").worded(
         "The size of tensor a ({a}) must match the size of tensor b ({b}) at non-singleton "
         "dimension {axis}",
         "Attempting to broadcast a dimension of length {a} at {#}! Mismatching argument at index "
         "{#} had {right}; but expected shape should be broadcastable to {left}",
     ),
-    *forms(
-        "assign",
-        "sizes",
+    *Meaning("assign", "sizes").worded(
         "must match the existing size ({b}) at non-singleton dimension {axis}. Target sizes: "
         "{left}. Tensor sizes: {right}",
         "The expanded size of the tensor ({a}) must match the existing size ({b}) at "
@@ -22,35 +18,23 @@ FORMS = (
         "value tensor of shape {right} cannot be broadcast to indexing result of shape {left}",
         "{right}}, size={left}): the number of sizes provided",
     ),
-    *forms(
-        "select",
-        "sizes",
+    *Meaning("select", "sizes").worded(
         "The shape of the mask {right} at index {#} does not match the shape of the indexed "
         "tensor {left}",
         "indexing tensors could not be broadcast together with shapes {left}, {right}",
         "Size does not match at dimension {axis} expected index {right} to be ... than self {left}",
         "Expected index {right} to be ... than self {left}",
     ),
-    *forms("select", "rank", "Index tensor must have the same number of dimensions as"),
-    *forms(
-        "lookup",
-        "range",
+    *Meaning("select", "rank").worded("Index tensor must have the same number of dimensions as"),
+    *Meaning("lookup", "range", wants="ids").worded(
         "Target {a} is out of bounds",
         "t >= 0 && t < n_classes",
         "cur_target >= 0 && cur_target < n_classes",
-        wants="ids",
     ),
-    *forms(
-        "lookup",
-        "range",
-        "Class values must be smaller than num_classes",
-        "Class values must be non-negative",
-        operation="one_hot",
-        wants="ids",
+    *Meaning("lookup", "range", operation="one_hot", wants="ids").worded(
+        "Class values must be smaller than num_classes", "Class values must be non-negative"
     ),
-    *forms(
-        "lookup",
-        "range",
+    *Meaning("lookup", "range").worded(
         "index out of range in self",
         "takes value {a} which is not in the valid range [0, {b})",
         "index out of range: Tried to access index {a} out of table with {b} rows",
@@ -60,22 +44,15 @@ FORMS = (
         "index {a} is out of bounds for dimension {#} with size {b}",
         "index {a} out of range for tensor of size",
     ),
-    *forms(
-        "batch",
-        "sizes",
+    *Meaning("batch", "sizes", operation="stack").worded(
         "stack expects each tensor to be equal size, but got {left} at entry {#} and {right} at "
-        "entry {position}",
-        operation="stack",
+        "entry {position}"
     ),
-    *forms(
-        "batch",
-        "sizes",
+    *Meaning("batch", "sizes").worded(
         "each element in list of batch should be of equal size",
         "expected sequence of length {a} at dim {#} (got {b})",
     ),
-    *forms(
-        "join",
-        "sizes",
+    *Meaning("join", "sizes", operation="cat").worded(
         "Sizes of tensors must match except in dimension {joined}. Expected size {a} but got size "
         "{b} for tensor number {position}",
         "Sizes of tensors must match except in dimension {joined}. Got {a} and {b} in dimension "
@@ -83,24 +60,14 @@ FORMS = (
         "Sizes of tensors must match except in dimension {axis}. Got {a} and {b}",
         "Sizes of tensors must match except in dimension {joined}. Expected {a} in dimension "
         "{axis} but got {b}",
-        operation="cat",
     ),
-    *forms(
-        "join",
-        "rank",
-        "Tensors must have same number of dimensions: got {m} and {n}",
-        operation="cat",
+    *Meaning("join", "rank", operation="cat").worded(
+        "Tensors must have same number of dimensions: got {m} and {n}"
     ),
-    *forms(
-        "join",
-        "rank",
-        "zero-dimensional tensor (at position {position}) cannot be concatenated",
-        operation="cat",
-        ranks=(1, 0),
+    *Meaning("join", "rank", operation="cat", ranks=(1, 0)).worded(
+        "zero-dimensional tensor (at position {position}) cannot be concatenated"
     ),
-    *forms(
-        "contract",
-        "sizes",
+    *Meaning("contract", "sizes").worded(
         "mat1 and mat2 shapes cannot be multiplied ({left} and {right})",
         "size mismatch, m1: {left}, m2: {right}",
         "mat1 dim 1 must match mat2 dim 0",
@@ -111,15 +78,10 @@ FORMS = (
         "subscript ... has size {b} for operand {#} which does not broadcast with previously seen "
         "size {a}",
     ),
-    *forms(
-        "other",
-        "sizes",
-        "Expected size for first two dimensions of batch2 tensor to be: {left} but got: {right}",
-        operation="bmm",
+    *Meaning("other", "sizes", operation="bmm").worded(
+        "Expected size for first two dimensions of batch2 tensor to be: {left} but got: {right}"
     ),
-    *forms(
-        "contract",
-        "rank",
+    *Meaning("contract", "rank").worded(
         "the number of subscripts in the equation ({n}) does not match the number of dimensions "
         "({m})",
         "batch1 must be a 3D tensor",
@@ -128,24 +90,16 @@ FORMS = (
         "mat1 must be a matrix",
         "mat2 must be a matrix",
     ),
-    *forms(
-        "other",
-        "sizes",
-        "Input batch size {a} doesnt match hidden{#} batch size {b}",
-        operation="the hidden state",
-        axis=0,
+    *Meaning("other", "sizes", operation="the hidden state", axis=0).worded(
+        "Input batch size {a} doesnt match hidden{#} batch size {b}"
     ),
-    *forms(
-        "reshape",
-        "count",
+    *Meaning("reshape", "count").worded(
         "shape {right} is invalid for input of size {a}",
         "Provided sizes {right} dont multiply up to the size of dim {#} ({a})",
         "input.size({#})={a} is not divisible by {multiple}",
         "split_with_sizes expects split_sizes to sum exactly to {a}",
     ),
-    *forms(
-        "other",
-        "empty",
+    *Meaning("other", "empty").worded(
         "cannot reshape tensor of 0 elements",
         "Length of all samples has to be greater than 0",
         "Expected reduction dim {#} to have non-zero size",
@@ -156,35 +110,25 @@ FORMS = (
         "expects a non-empty TensorList",
         "expected a non-empty list of Tensors",
     ),
-    *forms(
-        "index",
-        "rank",
+    *Meaning("index", "rank", ranks=(0, 1)).worded(
         "but tensor has no dimensions",
         "iteration over a 0-d tensor",
         "len() of a 0-d tensor",
         "invalid index of a 0-dim tensor",
-        ranks=(0, 1),
     ),
-    *forms(
-        "index",
-        "rank",
+    *Meaning("index", "rank", ranks=(1, 2)).worded(
         "Dimension out of range (expected to be in range of [-1, 0], but got 1)",
         "too many indices for tensor of dimension 1",
-        ranks=(1, 2),
     ),
-    *forms(
-        "index",
-        "rank",
+    *Meaning("index", "rank").worded(
         "Dimension out of range (expected to be in range of [-{m}, {#}], but got {axis})",
         "too many indices for tensor of dimension {m}",
         "input.dim() = {m} is not equal to len(dims) = {n}",
         "number of dims dont match in permute",
         "Number of dimensions of repeat dims can not be smaller",
     ),
-    *forms("pairing", "sizes", "Size mismatch between tensors"),
-    *forms(
-        "other",
-        "unknown",
+    *Meaning("pairing", "sizes").worded("Size mismatch between tensors"),
+    *Meaning("other", "unknown").worded(
         "elements cannot be converted to Scalar",
         "only one element tensors can be converted to Python scalars",
         "grad can be implicitly created only for scalar outputs",

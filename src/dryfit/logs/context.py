@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from dryfit.evidence.log import Complaint, Frame
+from dryfit.evidence.log import ErrorFacts, Frame
 from dryfit.evidence.run import Stage
 
 _PHASES = {
@@ -38,9 +38,9 @@ def phase_of(frames: Sequence[Frame]) -> str | None:
     return next((phase for phase, sign in _PHASES.items() if re.search(sign, calls)), None)
 
 
-def stage_of(frames: Sequence[Frame], complaint: Complaint, text: str) -> Stage:
+def stage_of(frames: Sequence[Frame], facts: ErrorFacts, text: str) -> Stage:
     places = " ".join(f"{frame.file}:{frame.function}" for frame in frames).replace("\\", "/")
-    if "collate" in places or complaint.operation == "batch":
+    if "collate" in places or facts.operation == "batch":
         return "batching"
     reads = re.search(r"/fetch\.py|generator_py_func|data_adapter\.py:get_\w+_iterator", places)
     # Tensors and data frames have a `__getitem__` too, which is no data set's.

@@ -15,7 +15,7 @@ Pairs = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
-class Clash:
+class Mismatch:
     """`left` does not go with `right`, which may be a shape that the code declares."""
 
     kind: Literal["axes", "rank", "count", "range", "window"]
@@ -28,7 +28,7 @@ class Clash:
         return self.right is not None and self.right.role == "declared"
 
 
-def find_clash(op: Op) -> Clash | None:
+def find_mismatch(op: Op) -> Mismatch | None:
     finder = _FINDERS.get(op.kind)
     return _unexpected(op) or (finder(op) if finder and op.inputs else None) or _out_of_range(op)
 
@@ -37,41 +37,41 @@ def _declared(op: Op, shape: Shape) -> Tensor:
     return Tensor(shape, role="declared", layer=op.layer)
 
 
-def _between(left: Tensor, right: Tensor, *, broadcasts: bool) -> Clash | None:
+def _between(left: Tensor, right: Tensor, *, broadcasts: bool) -> Mismatch | None:
     if not broadcasts and len(left.shape) != len(right.shape):
-        return Clash("rank", left, right)
+        return Mismatch("rank", left, right)
     pairs = shapes.disagreeing(left.shape, right.shape, broadcasts=broadcasts)
-    return Clash("axes", left, right, tuple(pairs)) if pairs else None
+    return Mismatch("axes", left, right, tuple(pairs)) if pairs else None
 
 
-def _unexpected(op: Op) -> Clash | None:
+def _unexpected(op: Op) -> Mismatch | None:
     for tensor, pattern in zip(op.inputs, op.attrs.get("expects", ()), strict=False):
         if pattern is not None and (
-            clash := _between(tensor, _declared(op, pattern), broadcasts=False)
+            mismatch := _between(tensor, _declared(op, pattern), broadcasts=False)
         ):
-            return clash
+            return mismatch
     return None
 
 
-def _out_of_range(op: Op) -> Clash | None:
+def _out_of_range(op: Op) -> Mismatch | None:
     if "limit" not in op.attrs or op.id_input.ids is None:
         return None
     bad = op.id_input.ids.outside(op.attrs["limit"], op.attrs.get("allowed", ()))
-    return Clash("range", op.id_input) if bad else None
+    return Mismatch("range", op.id_input) if bad else None
 
 
-def _elementwise(op: Op) -> Clash | None:
-    clashes = (_between(a, b, broadcasts=True) for a, b in combinations(op.inputs, 2))
-    return next(filter(None, clashes), None)
+def _elementwise(op: Op) -> Mismatch | None:
+    mismatches = (_between(a, b, broadcasts=True) for a, b in combinations(op.inputs, 2))
+    return next(filter(None, mismatches), None)
 
 
-def _assign(op: Op) -> Clash | None:
+def _assign(op: Op) -> Mismatch | None:
     if len(op.inputs) < 2:
         return None
     return _between(op.inputs[0], op.inputs[1], broadcasts=False)
 
 
-def _join(op: Op) -> Clash | None:
+def _join(op: Op) -> Mismatch | None:
     joined = None if op.attrs.get("stacks") else op.attrs.get("axis", 0)
 
     def rest(tensor: Tensor) -> Shape:
@@ -82,18 +82,18 @@ def _join(op: Op) -> Clash | None:
     left = next(tensor for tensor in op.inputs if rest(tensor) == usual)
     for right in op.inputs:
         if len(right.shape) != len(left.shape):
-            return Clash("rank", left, right)
+            return Mismatch("rank", left, right)
         if pairs := shapes.disagreeing(usual, rest(right), broadcasts=False):
-            return Clash("axes", left, right, tuple(pairs))
+            return Mismatch("axes", left, right, tuple(pairs))
     return None
 
 
-def _contract(op: Op) -> Clash | None:
+def _contract(op: Op) -> Mismatch | None:
     spelled = shapes.letters_of(op.attrs.get("equation"), [t.shape for t in op.inputs])
     terms = list(zip(op.inputs, spelled[0], strict=True)) if spelled else []
     for tensor, term in terms:
         if len(term) != len(tensor.shape):
-            return Clash("rank", tensor, _declared(op, (ANY,) * len(term)))
+            return Mismatch("rank", tensor, _declared(op, (ANY,) * len(term)))
     for (left, first), (right, second) in combinations(terms, 2):
         shared = [(first.index(c), second.index(c), c) for c in first if c in second]
         pairs = tuple(
@@ -102,54 +102,56 @@ def _contract(op: Op) -> Clash | None:
             if len({left.shape[i], right.shape[j]} - {ANY, 1 if letter.isdigit() else ANY}) > 1
         )
         if pairs:
-            return Clash("axes", left, right, pairs)
+            return Mismatch("axes", left, right, pairs)
     return None
 
 
-def _loss(op: Op) -> Clash | None:
+def _loss(op: Op) -> Mismatch | None:
     prediction, target = op.inputs[:2]
     have, lenient = target.shape, op.attrs.get("lenient", False)
     if op.attrs["wants"] != "ids":
         if lenient and have == prediction.shape[:-1] and prediction.shape[-1:] == (1,):
             return None
         exact = _between(prediction, target, broadcasts=False)
-        return exact if exact is None or exact.kind == "axes" else Clash("rank", prediction, target)
+        return (
+            exact if exact is None or exact.kind == "axes" else Mismatch("rank", prediction, target)
+        )
     classes = op.attrs["class_axis"] % (len(prediction.shape) or 1)
     kept = [axis for axis in range(len(prediction.shape)) if axis != classes]
     if lenient and len(have) == len(prediction.shape) and have[-1:] == (1,):
         have = have[:-1]
     if len(have) != len(kept):
-        return Clash("rank", prediction, target)
+        return Mismatch("rank", prediction, target)
     wanted = shapes.without(prediction.shape, classes)
     if pairs := shapes.disagreeing(wanted, have, broadcasts=False):
-        return Clash("axes", prediction, target, tuple((kept[i], j) for i, j in pairs))
+        return Mismatch("axes", prediction, target, tuple((kept[i], j) for i, j in pairs))
     weights = op.inputs[2:]
     if weights and weights[0].shape != (prediction.shape[classes],):
-        return Clash("axes", prediction, weights[0], ((classes, 0),))
+        return Mismatch("axes", prediction, weights[0], ((classes, 0),))
     return None
 
 
-def _reshape(op: Op) -> Clash | None:
+def _reshape(op: Op) -> Mismatch | None:
     target = op.attrs.get("target")
     if target is None or shapes.fits_reshape(op.inputs[0].shape, target):
         return None
-    return Clash("count", op.inputs[0], _declared(op, target))
+    return Mismatch("count", op.inputs[0], _declared(op, target))
 
 
-def _permute(op: Op) -> Clash | None:
+def _permute(op: Op) -> Mismatch | None:
     order, source = op.attrs.get("order"), op.inputs[0]
     if not order or sorted(order) == list(range(len(source.shape))):
         return None
-    return Clash("rank", source, _declared(op, (ANY,) * max(len(order), max(order) + 1)))
+    return Mismatch("rank", source, _declared(op, (ANY,) * max(len(order), max(order) + 1)))
 
 
-def _reduce(op: Op) -> Clash | None:
+def _reduce(op: Op) -> Mismatch | None:
     needed = max((n + 1 if n >= 0 else -n for n in op.attrs.get("axes") or ()), default=0)
     lacks_axis = needed > len(op.inputs[0].shape)
-    return Clash("rank", op.inputs[0], _declared(op, (ANY,) * needed)) if lacks_axis else None
+    return Mismatch("rank", op.inputs[0], _declared(op, (ANY,) * needed)) if lacks_axis else None
 
 
-def _window(op: Op) -> Clash | None:
+def _window(op: Op) -> Mismatch | None:
     source, channels = op.inputs[0], op.attrs["channel_axis"]
     spatial = [n for n in range(len(source.shape)) if n != channels and (n or channels == 0)]
     small = [
@@ -159,34 +161,34 @@ def _window(op: Op) -> Clash | None:
         and shapes.after_window(source.shape[axis], op.attrs, position) < 1
     ]
     return (
-        Clash("window", source, None, tuple(small))
+        Mismatch("window", source, None, tuple(small))
         if small and not op.attrs.get("transposed")
         else None
     )
 
 
-def _select(op: Op) -> Clash | None:
+def _select(op: Op) -> Mismatch | None:
     at = op.attrs.get("axis")
     if len(op.inputs) != 2 or at is None:
         return None
     source, mask = op.inputs
     if at + len(mask.shape) > len(source.shape):
-        return Clash("rank", source, mask)
+        return Mismatch("rank", source, mask)
     pairs = tuple((at + n, n) for n, size in enumerate(mask.shape) if size != source.shape[at + n])
-    return Clash("axes", source, mask, pairs) if pairs else None
+    return Mismatch("axes", source, mask, pairs) if pairs else None
 
 
-def _pairing(op: Op) -> Clash | None:
+def _pairing(op: Op) -> Mismatch | None:
     rows = [tensor for tensor in op.inputs if tensor.shape]
     other = next((tensor for tensor in rows if tensor.shape[0] != rows[0].shape[0]), None)
-    return Clash("axes", rows[0], other, ((0, 0),)) if other else None
+    return Mismatch("axes", rows[0], other, ((0, 0),)) if other else None
 
 
-def _asserted(op: Op) -> Clash | None:
+def _asserted(op: Op) -> Mismatch | None:
     return _assign(op) if op.attrs.get("asserts") else None
 
 
-_FINDERS: dict[str, Callable[[Op], Clash | None]] = {
+_FINDERS: dict[str, Callable[[Op], Mismatch | None]] = {
     "elementwise": _elementwise,
     "assign": _assign,
     "checkpoint": _assign,

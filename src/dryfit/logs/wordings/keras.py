@@ -1,11 +1,9 @@
 """The shape errors of Keras 2 and Keras 3."""
 
-from dryfit.logs.templates import forms
+from dryfit.logs.templates import Meaning
 
-FORMS = (
-    *forms(
-        "checkpoint",
-        "sizes",
+WORDINGS = (
+    *Meaning("checkpoint", "sizes").worded(
         "variable.shape={right}, Received: value.shape={left}",
         "Weight expects shape {right}. Received saved weight with shape {left}",
         "variable shape {right}, and the assigned value shape {left} are incompatible",
@@ -18,54 +16,38 @@ FORMS = (
         "Assign requires shapes of both tensors to match. lhs shape= {right} rhs shape= {left}",
         "Shapes are {right} and {left}. for op Assign",
     ),
-    *forms(
-        "layer",
-        "sizes",
+    *Meaning("layer", "sizes", axis=-1).worded(
         "expected axis {axis} of input shape to have value {b}, but received input with shape "
         "{left}",
         "expected axis {axis} of input shape to have value {b} but received input with shape "
         "{left}",
         "expected axis {axis} of input shape to have value {b} but got shape {left}",
-        axis=-1,
     ),
-    *forms("layer", "sizes", "expected shape={right}, found shape={left}"),
-    *forms(
-        "layer",
-        "sizes",
+    *Meaning("layer", "sizes").worded("expected shape={right}, found shape={left}"),
+    *Meaning("layer", "sizes", operation="the model's input").worded(
         "Expected shape {right}, but input has incompatible shape {left}",
         "Error when checking input: expected ... to have shape {right} but got array with shape "
         "{left}",
         "Error when checking : expected ... to have shape {right} but got array with shape {left}",
         "Error when checking model input: expected ... to have shape {right} but got array with "
         "shape {left}",
-        operation="the model's input",
     ),
-    *forms(
-        "layer",
-        "rank",
+    *Meaning("layer", "rank", operation="the model's input").worded(
         "input: expected ... to have {n} dimensions, but got array with shape {left}",
         "Error when checking : expected ... to have {n} dimensions, but got array with shape "
         "{left}",
-        operation="the model's input",
     ),
-    *forms(
-        "layer",
-        "rank",
+    *Meaning("layer", "rank").worded(
         "ndim={n}, found ndim={m}. Full shape received: {left}",
         "ndim={n}, found ndim={m}",
         "Kernel shape must have the same length as input, but received kernel of shape {right} "
         "and input of shape {left}",
     ),
-    *forms(
-        "layer",
-        "sizes",
+    *Meaning("layer", "sizes", operation="the convolution").worded(
         "The number of input channels must be evenly divisible by kernels in_channels. Received "
-        "input channels {a} and kernel in_channels {b}",
-        operation="the convolution",
+        "input channels {a} and kernel in_channels {b}"
     ),
-    *forms(
-        "loss",
-        "sizes",
+    *Meaning("loss", "sizes", wants="ids", class_axis=-1).worded(
         "must have rank (ndim) target.ndim - 1. Received: target.shape={right}, "
         "output.shape={left}",
         "up until the last dimension: target.shape={right}, output.shape={left}",
@@ -74,76 +56,53 @@ FORMS = (
         "last dimension (received {left})",
         "logits and labels must have the same first dimension, got logits shape {left} and labels "
         "shape {right}",
-        wants="ids",
-        class_axis=-1,
     ),
-    *forms(
-        "loss",
-        "sizes",
+    *Meaning("loss", "sizes").worded(
         "Received: target.shape={right}, output.shape={left}",
         "must have the same shape, received ({left} vs {right})",
         "logits and labels must have the same shape ({left} vs {right})",
         "target: expected ... to have shape {left} but got array with shape {right}",
         "A target array with shape {right} was passed for an output of shape {left}",
     ),
-    *forms(
-        "loss",
-        "rank",
-        "target: expected ... to have {m} dimensions, but got array with shape {right}",
+    *Meaning("loss", "rank").worded(
+        "target: expected ... to have {m} dimensions, but got array with shape {right}"
     ),
-    *forms(
-        "loss",
-        "rank",
+    *Meaning("loss", "rank", wants="one-hot").worded(
         "You are passing a target array of shape {right} while using as loss "
-        "categorical_crossentropy",
-        wants="one-hot",
+        "categorical_crossentropy"
     ),
-    *forms(
-        "join",
-        "sizes",
+    *Meaning("join", "sizes", operation="Concatenate", joined=-1).worded(
         "matching shapes except for the concat... input_shape=[{left}, {right}",
         "matching shapes except for the concat... inputs shapes: [{left}, {right}",
-        operation="Concatenate",
-        joined=-1,
     ),
-    *forms(
-        "elementwise",
-        "sizes",
+    *Meaning("elementwise", "sizes").worded(
         "Inputs have incompatible shapes. Received shapes {left} and {right}",
         "Operands could not be broadcast together with shapes {left} {right}",
         "Cannot broadcast shape, the failure dim has value {#}, which cannot be broadcasted to "
         "{#}. Input shapes are: {left} and {right}",
     ),
-    *forms(
-        "window",
-        "window",
+    *Meaning("window", "window").worded(
         "Computed output size would be ... inputs shape={left}, kernel shape={right}",
         "Computed output size would be ... input_shape={left}",
         "Computed output size would be",
         "One of the dimensions in the output is <= 0 due to downsampling ... input shape {left}",
         "Input size must be at least ... input_shape={left}",
     ),
-    *forms(
-        "reshape",
-        "count",
+    *Meaning("reshape", "count", operation="Reshape").worded(
         "total size of new array must be unchanged, input_shape = {left}, output_shape = {right}",
         "total size of the tensor must be unchanged... input_shape={left}, target_shape={right}",
         "total size of the tensor must be unchanged",
         "total size of new array must be unchanged",
-        operation="Reshape",
     ),
-    *forms(
-        "pairing",
-        "sizes",
+    *Meaning("pairing", "sizes", axis=0).worded(
         "Data cardinality is ambiguous...x sizes: {a} ...y sizes: {b}",
         "Data cardinality is ambiguous",
         "Found {a} input samples and {b} target samples",
         "should have the same length. Found: x.shape = ({a},... y.shape = ({b},",
-        axis=0,
     ),
 )
 
 # What Keras puts before another error, which says more where it is understood.
 WRAPPERS = tuple(
-    forms("loss", "sizes", "Received target shape {right} and prediction shape {left}")
+    Meaning("loss", "sizes").worded("Received target shape {right} and prediction shape {left}")
 )

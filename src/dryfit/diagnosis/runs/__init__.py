@@ -1,0 +1,1 @@
+"""Diagnose a failure of a traced run. The rules themselves are in `diagnosis/rules`."""
