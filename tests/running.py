@@ -64,11 +64,11 @@ def write(folder, source):
     return source
 
 
-def check(folder, source, *options, args=(), grace=None, env=None):
-    """`grace` shortens the half minute for which a check goes on with nothing new to see."""
+def check(folder, source, *options, args=(), env=None, **budget):
+    """Other keywords set fields of the check's `Budget`, as in `grace=1`."""
     source = write(folder, source)
     report = folder.with_name(folder.name + ".json")
-    extra = {"DRYFIT_GRACE_SECONDS": str(grace)} if grace else {}
+    extra = {"DRYFIT_BUDGET": json.dumps({k: v for k, v in budget.items() if v is not None})}
     done = subprocess.run(
         [*COMMAND, "check", "--report", report, *options, "train.py", *args],
         cwd=folder,

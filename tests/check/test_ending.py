@@ -35,6 +35,8 @@ class Slow(Dataset):
         return torch.ones(4)
 """
 
+IN_A_HURRY = {"whole_pass_share": -1}  # from the first step on
+
 
 def program(text):
     return TORCH + textwrap.dedent(text)
@@ -44,41 +46,40 @@ def program(text):
     "loop",
     [
         "for x in itertools.repeat(torch.ones(2, 4)):\n    step(x)",
-        "n = 0\nwhile n < 10**9:\n    n += bool(step(torch.ones(2, 4)) + 1)",
         "while step(torch.ones(2, 4)) > -1:\n    pass",
         "while True:\n    try:\n        step(torch.ones(2, 4))\n    except BaseException:\n        pass",
         "step(torch.ones(2, 4))\nwhile True:\n    time.sleep(1)",
     ],
-    ids=["endless", "step-budget", "low-loss", "catches-all", "sleeps"],
+    ids=["endless", "low-loss", "catches-all", "sleeps"],
 )
 def test_endless_loops_are_partial(loop, tmp_path):
-    result = check(tmp_path, f"{TORCH}{loop}\nprint('done')\n", grace=1)
+    result = check(tmp_path, f"{TORCH}{loop}\nprint('done')\n", grace=0.2)
     result.assert_clean("partial")
     assert f"lines never reached: train.py:{len(result.source.splitlines())}" in result.not_covered
 
 
-def test_a_thousand_epochs_reach_the_code_after_training(tmp_path):
+def test_later_passes_are_cut_short_to_reach_the_code_after_training(tmp_path):
     text = """
-        loader, history = DataLoader(Slow(200, 0.001), 10), []
-        for epoch in range(1000):
+        loader, history = DataLoader(Slow(200, 0), 10), []
+        for epoch in range(5):
             history.append([step(x) for x in loader])
-        assert len(history) == 1000
+        assert [len(history), len(history[0]), len(history[-1])] == [5, 20, 2]
         model(torch.ones(2, 5))
     """
-    result = check(tmp_path, program(text), grace=20)
+    result = check(tmp_path, program(text), **IN_A_HURRY)
     assert result.finding["raised_at"]["line"] == len(result.source.splitlines())
     assert "cut short" in result.not_covered
 
 
-def test_a_thousand_keras_epochs_end(tmp_path):
+def test_later_keras_epochs_are_cut_short(tmp_path):
     text = """
         import keras, numpy as np
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
-        history = model.fit(np.ones((2000, 4)), np.ones(2000), batch_size=4, epochs=1000, verbose=0)
-        assert len(history.history["loss"]) == 1000
+        history = model.fit(np.ones((80, 4)), np.ones(80), batch_size=4, epochs=5, verbose=0)
+        assert len(history.history["loss"]) == 5
     """
-    result = check(tmp_path, text, env={"KERAS_BACKEND": "jax"}, grace=20)
+    result = check(tmp_path, text, env={"KERAS_BACKEND": "jax"}, **IN_A_HURRY)
     result.assert_clean()
     assert "cut short" in result.not_covered
 
@@ -91,32 +92,35 @@ def test_short_epochs_over_a_repeated_data_set_still_read_all_of_it(tmp_path):
         data = tf.data.Dataset.from_tensor_slices((np.ones((800, 4)), labels)).repeat().batch(4)
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "softmax")])
         model.compile("sgd", "sparse_categorical_crossentropy")
-        slow = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: time.sleep(0.1))
+        slow = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: time.sleep(0.03))
         model.fit(data, steps_per_epoch=10, epochs=50, verbose=0, callbacks=[slow])
     """
-    assert check(tmp_path, text, env={"KERAS_BACKEND": "tensorflow"}, grace=0.5).indices == [790]
+    assert check(tmp_path, text, env={"KERAS_BACKEND": "tensorflow"}, grace=0.2).indices == [790]
 
 
 def test_a_failure_that_a_shortened_pass_caused_is_not_reported(tmp_path):
     text = """
-        loader = DataLoader(Slow(200, 0.001), 10)
-        for epoch in range(1000):
+        loader = DataLoader(Slow(200, 0), 10)
+        for epoch in range(5):
             torch.tensor([step(x) for x in loader]).view(20, 1)
     """
-    result = check(tmp_path, program(text), grace=2)
-    result.assert_clean("partial")
+    result = check(tmp_path, program(text), **IN_A_HURRY)
+    result.assert_clean()
+    assert "running the script again" in result.err
     assert "Traceback" not in result.err
 
 
 def test_the_first_pass_is_never_cut(tmp_path):
-    result = check(tmp_path, program("[step(x) for x in DataLoader(Slow(60, 0.05), 4)]"), grace=0.5)
+    result = check(
+        tmp_path, program("[step(x) for x in DataLoader(Slow(60, 0.01), 4)]"), **IN_A_HURRY
+    )
     result.assert_clean()
     assert result.coverage["samples"] == 60
 
 
 def test_the_time_limit_leaves_data_unread(tmp_path):
     result = check(
-        tmp_path, program("[step(x) for x in DataLoader(Slow(10**5, 0.1), 4)]"), "--time-limit", "2"
+        tmp_path, program("[step(x) for x in DataLoader(Slow(10**5, 0.1), 4)]"), "--time-limit", "1"
     )
     assert (result.status, result.report["verdict"]) == (3, "partial")
     assert "time limit" in result.not_covered
@@ -160,8 +164,8 @@ def holds(path, text):
 
 @pytest.mark.parametrize(("kill", "says"), [(11, "SIGSEGV"), (9, "memory runs out")])
 def test_a_killed_script_still_gets_a_report(kill, says, tmp_path):
-    text = f"step(torch.ones(2, 4))\ntime.sleep(1)\nos.kill(os.getpid(), {kill})"
-    result = check(tmp_path, program(text))
+    text = f"step(torch.ones(2, 4))\ntime.sleep(0.3)\nos.kill(os.getpid(), {kill})"
+    result = check(tmp_path, program(text), heartbeat=0.01)
     assert (result.status, result.report["verdict"]) == (3, "inconclusive")
     assert says in result.not_covered
     assert result.coverage["steps"] == 1
@@ -172,9 +176,9 @@ def test_the_first_finding_is_shown_while_the_search_goes_on(tmp_path):
         class Odd(Slow):
             def __getitem__(self, i):
                 return super().__getitem__(i)[: 3 if i in (30, 190) else 4]
-        [step(x) for x in DataLoader(Odd(200, 0.03), 4)]
+        [step(x) for x in DataLoader(Odd(200, 0.005), 4)]
     """
-    result = check(tmp_path, program(text))
+    result = check(tmp_path, program(text), before_announcing=0)
     early, late = result.out.split("reading the rest of the data")
     assert "error[odd-sample]" in early
     assert "index 190" in late

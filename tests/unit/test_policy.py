@@ -4,9 +4,10 @@ from dryfit.checking.forecast import Forecast
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Ids
 from dryfit.evidence.journal import Writer
+from dryfit.evidence.plan import EVERY_STEP, Budget, Plan
 from dryfit.evidence.run import Progress
 from dryfit.tracing.policy.novelty import Novelty
-from dryfit.tracing.policy.stopping_rule import Pace
+from dryfit.tracing.policy.stopping_rule import StoppingRule
 
 
 def batch(*shape, ids=None):
@@ -35,43 +36,67 @@ def test_a_counter_soon_stops_being_new():
 class Clock:
     def __init__(self):
         self.now = 0.0
-        self.pace = Pace(30, lambda: self.now)
+        self.rule = StoppingRule(Budget(), lambda: self.now)
 
     def wait(self, seconds):
         self.now += seconds
-        self.pace.tick()
+        self.rule.tick()
 
 
 def test_the_clock_starts_at_the_first_step():
     clock = Clock()
     clock.wait(1000)
-    clock.pace.start()
+    clock.rule.start()
     clock.wait(13)
-    assert (clock.pace.hurried, clock.pace.expired) == (True, False)
+    assert (clock.rule.hurried, clock.rule.expired) == (True, False)
     clock.wait(18)
-    assert clock.pace.expired
+    assert clock.rule.expired
 
 
 def test_unread_data_stops_the_clock_however_slowly_it_comes():
     clock = Clock()
-    clock.pace.start()
+    clock.rule.start()
     for seconds in (1, 20, 100):
         for _ in range(50):
-            clock.pace.saw_unread_data()
+            clock.rule.saw_unread_data()
             clock.wait(seconds)
-            assert not clock.pace.expired
+            assert not clock.rule.expired
 
 
 def test_shapes_that_grow_for_ever_do_not_hold_the_clock_for_ever():
     clock = Clock()
     for _ in range(400):
-        clock.pace.saw_novelty()
+        clock.rule.saw_novelty()
         clock.wait(1)
-    assert clock.pace.expired
+    assert clock.rule.expired
+
+
+def test_a_feed_that_the_steps_have_left_behind_stops_the_clock_no_longer():
+    clock = Clock()
+    clock.rule.saw_unread_data()
+    for _ in range(8):
+        clock.rule.saw_step()
+    clock.wait(31)
+    assert clock.rule.expired
+
+
+def test_a_feed_that_gives_nothing_is_given_up():
+    clock = Clock()
+    clock.rule.saw_step()
+    clock.rule.saw_unread_data()
+    clock.wait(149)
+    assert not clock.rule.expired
+    clock.wait(2)
+    assert clock.rule.expired
+
+
+def test_a_plan_reaches_the_script_unchanged():
+    plan = Plan(compute=EVERY_STEP, budget=Budget(grace=float("inf"), variants=0))
+    assert Plan.from_json(plan.to_json()) == plan
 
 
 def test_the_time_left_follows_the_latest_pace_of_reading():
-    forecast = Forecast()
+    forecast = Forecast(Budget())
     forecast.note(0, Progress(samples=10, unread=990))
     assert forecast.seconds_left is None
     forecast.note(8, Progress(samples=90, unread=910, compute_seconds=0.5))

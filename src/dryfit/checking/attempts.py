@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import json
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from dryfit.checking.interruption import Interruption
 from dryfit.errors import show_if_debugging
-from dryfit.evidence.run import EVERY_STEP, Plan
+from dryfit.evidence.plan import EVERY_STEP, Budget, Plan
 from dryfit.findings import Coverage, Report
 from dryfit.launch.launcher import Launcher
 from dryfit.report.live import Live
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 
 _WHILE_THE_SCRIPT_STARTS = ("dryfit.checking.verdict", "dryfit.report.terminal")
 _MOST_ATTEMPTS = 4
-# An attempt that computes every step gets this long beyond what the first one took.
-_SECONDS_TO_SETTLE = 60.0
 
 
 def rehearse(
@@ -39,8 +38,7 @@ def rehearse(
     ignore: Sequence[str],
     pictures: bool,
 ) -> Outcome:
-    # Computing every step is a real run, which may take as long as it takes.
-    plan = Plan(full=True, shorten=False, grace_seconds=float("inf")) if full else _usual_plan()
+    plan = _first_plan(full)
     doubted, shortened, allowance, started = None, False, None, time.monotonic()
     for remaining in reversed(range(_MOST_ATTEMPTS)):
         dossier = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
@@ -64,7 +62,7 @@ def rehearse(
         except Exception as error:
             return _own_bug(dossier, launcher.guard, error)
         doubted, shortened, plan = doubt[0], bool(progress.shortened_passes), following
-        allowance = allowance or time.monotonic() - started + _SECONDS_TO_SETTLE
+        allowance = allowance or time.monotonic() - started + plan.budget.retry
         live.say("running the script again, with more of its steps computed")
     raise AssertionError("the last attempt always concludes")
 
@@ -78,12 +76,12 @@ def _attempt(
     *,
     pictures: bool,
 ) -> Dossier:
-    with launcher.start(json.dumps(dataclasses.asdict(plan))) as child:
+    with launcher.start(plan.to_json()) as child:
         for module in _WHILE_THE_SCRIPT_STARTS:
             importlib.import_module(module)
         from dryfit.checking.monitor import follow
 
-        dossier = follow(child, live, interruption, seconds)
+        dossier = follow(child, live, interruption, plan.budget, seconds)
         if pictures:  # now, before the guard drops the files that the script made
             from dryfit.checking.pictures import take_pictures
 
@@ -92,9 +90,11 @@ def _attempt(
     return dossier
 
 
-def _usual_plan() -> Plan:
-    grace = os.environ.get("DRYFIT_GRACE_SECONDS")  # private: the tests cannot wait half a minute
-    return Plan(grace_seconds=float(grace)) if grace else Plan()
+def _first_plan(full: bool) -> Plan:
+    budget = Budget(**json.loads(os.environ.get("DRYFIT_BUDGET", "{}")))  # private, for the tests
+    if full:  # this is a real run, which may take as long as it takes
+        budget = dataclasses.replace(budget, grace=math.inf)
+    return Plan(full=full, shorten=not full, budget=budget)
 
 
 def _own_bug(dossier: Dossier, guard: str, error: Exception) -> Outcome:

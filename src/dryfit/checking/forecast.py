@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 
+from dryfit.evidence.plan import Budget
 from dryfit.evidence.run import Progress
-
-_WINDOW_SECONDS = 10.0
-_LEAST_SECONDS = 2.0
 
 
 class Forecast:
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._recent: deque[tuple[float, Progress]] = deque()
 
     def note(self, now: float, progress: Progress) -> None:
         if progress.samples:
             self._recent.append((now, progress))
-        while self._recent and now - self._recent[0][0] > _WINDOW_SECONDS:
+        while self._recent and now - self._recent[0][0] > self._budget.forecast_window:
             self._recent.popleft()
 
     @property
@@ -27,7 +26,7 @@ class Forecast:
             return None
         (then, earlier), (now, latest) = self._recent[0], self._recent[-1]
         read = latest.samples - earlier.samples
-        if now - then < _LEAST_SECONDS or read <= 0 or not latest.unread:
+        if now - then < self._budget.shortest_forecast_window or read <= 0 or not latest.unread:
             return None
         return latest.unread * (now - then) / read
 
@@ -37,5 +36,5 @@ class Forecast:
         if self.seconds_left is None:
             return False
         (then, earlier), (now, latest) = self._recent[0], self._recent[-1]
-        is_steady = now - then > _WINDOW_SECONDS / 2
+        is_steady = now - then > self._budget.forecast_window / 2
         return is_steady and latest.compute_seconds - earlier.compute_seconds < (now - then) / 5

@@ -12,7 +12,8 @@ from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.graph import Op
-from dryfit.evidence.run import Failure, Overflow, Plan, Progress, Swallowed, Trace
+from dryfit.evidence.plan import Plan
+from dryfit.evidence.run import Failure, Overflow, Progress, Swallowed, Trace
 from dryfit.findings import Finding
 from dryfit.source import comments
 

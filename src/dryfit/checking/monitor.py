@@ -12,28 +12,20 @@ from dryfit.checking.run_record import Dossier
 from dryfit.diagnosis.runs import diagnose
 from dryfit.evidence import messages
 from dryfit.evidence.journal import Reader
+from dryfit.evidence.plan import Budget, Clock
 from dryfit.evidence.run import Failure
 from dryfit.launch.child import Child
 from dryfit.report.live import Live
 
-_POLL_SECONDS = 0.05
-_LONG_WAIT = 60.0
-# A search for offenders that ends within this needs no early word of the finding.
-_BEFORE_ANNOUNCING = 0.7
-# A fault in the model gets this much of a look at the data, in case a sample is to blame after all.
-_BRIEF_SEARCH = 3.0
-_STANDSTILL = 2.0
-_STALLED_SEARCH = 30.0  # a search that reads no sample for this long has hung
-# For exit handlers, and for threads that the script left running.
-_AFTER_FAILURE, _AFTER_SUCCESS = 3.0, 30.0
 
-
-def follow(child: Child, live: Live, interruption: Interruption, seconds: float | None) -> Dossier:
+def follow(
+    child: Child, live: Live, interruption: Interruption, budget: Budget, seconds: float | None
+) -> Dossier:
     dossier = Dossier(Reader(child.evidence_folder))
-    watch = _Watch(dossier, live, seconds)
-    while (status := child.wait(_POLL_SECONDS)) is None:
+    monitor = Monitor(dossier, live, budget, seconds)
+    while (status := child.wait(budget.poll)) is None:
         dossier.update()
-        if interruption.reason or watch.is_over():
+        if interruption.reason or monitor.is_over():
             child.stop()
             break
     dossier.update()
@@ -41,18 +33,27 @@ def follow(child: Child, live: Live, interruption: Interruption, seconds: float 
     return dossier
 
 
-class _Watch:
-    def __init__(self, dossier: Dossier, live: Live, seconds: float | None) -> None:
-        self._dossier, self._live = dossier, live
-        self._deadline = None if seconds is None else time.monotonic() + seconds
+class Monitor:
+    """Shows one attempt's progress, and says when to stop it: after `seconds` at the latest."""
+
+    def __init__(
+        self,
+        dossier: Dossier,
+        live: Live,
+        budget: Budget,
+        seconds: float | None,
+        now: Clock = time.monotonic,
+    ) -> None:
+        self._dossier, self._live, self._budget, self._now = dossier, live, budget, now
+        self._deadline = None if seconds is None else now() + seconds
         self._failed_at: float | None = None
         self._announced = self._closing = self._advised = False
-        self._forecast = Forecast()
-        self._steps, self._stepped_at = 0, time.monotonic()
-        self._samples, self._read_at = 0, time.monotonic()
+        self._forecast = Forecast(budget)
+        self._steps, self._stepped_at = 0, now()
+        self._samples, self._read_at = 0, now()
 
     def is_over(self) -> bool:
-        dossier, now = self._dossier, time.monotonic()
+        dossier, budget, now = self._dossier, self._budget, self._now()
         lead, progress = dossier.lead, dossier.progress
         failure = lead.failure
         self._forecast.note(now, progress)
@@ -65,27 +66,27 @@ class _Watch:
             left,
             searching=failure is not None,
         )
-        if (left or 0) > _LONG_WAIT and self._forecast.waits_for_data and not self._advised:
+        if (left or 0) > budget.long_wait and self._forecast.waits_for_data and not self._advised:
             self._advised = True
             self._live.loading_is_slow(left or 0)
         if progress.steps != self._steps:
             self._steps, self._stepped_at = progress.steps, now
-        dossier.stood_still = now - self._stepped_at > _STANDSTILL
+        dossier.stood_still = now - self._stepped_at > budget.standstill
         if dossier.all_ranks_expired or (failure and lead.is_rank and lead.closed):
             return True
         if lead.closed and not self._closing:
             self._closing = True
-            self._deadline = now + (_AFTER_FAILURE if failure else _AFTER_SUCCESS)
+            self._deadline = now + (budget.after_failure if failure else budget.after_success)
         if failure is not None and self._failed_at is None:
             self._failed_at, self._deadline = now, self._deadline if self._closing else None
         if failure is not None and not self._announced and not self._closing:
-            if now - (self._failed_at or now) > _BEFORE_ANNOUNCING:
+            if now - (self._failed_at or now) > budget.before_announcing:
                 self._announced = True
                 with suppress(Exception):  # the final diagnosis will report its own trouble
                     self._announce(failure)
         if failure is None or progress.samples != self._samples:
             self._samples, self._read_at = progress.samples, now
-        elif now - self._read_at > _STALLED_SEARCH:
+        elif now - self._read_at > budget.stalled_search:
             return True
         late = self._deadline is not None and now > self._deadline
         return late or (dossier.was_stopped_by_rule and dossier.trainer is not dossier.main)
@@ -95,7 +96,7 @@ class _Watch:
         candidate = diagnose.explain(case)
         in_data = failure.stage in ("sample", "batching")
         if not retry.is_trusted(failure, candidate) and not in_data:
-            self._deadline = time.monotonic()
+            self._deadline = self._now()
             return
         where = f"{case.where(case.raised_at)}: " if case.raised_at else ""
         if candidate is not None and (candidate.diagnosis.samples or not in_data):
@@ -106,4 +107,4 @@ class _Watch:
             candidate.cause.needs_all_samples or candidate.diagnosis.samples
         )
         if not in_data and not blames_samples:
-            self._deadline = time.monotonic() + _BRIEF_SEARCH
+            self._deadline = self._now() + self._budget.brief_search

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dryfit.checking.judgement import Judgement
 from dryfit.checking.run_record import Dossier
 from dryfit.errors import show_if_debugging
-from dryfit.evidence.run import Plan
+from dryfit.evidence.plan import Plan
 from dryfit.guard.config import RunConfig
 from dryfit.guard.script_view import scripts_view
 from dryfit.report.pictures import Pictures, take

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 
 from dryfit.diagnosis.runs.diagnose import Candidate
-from dryfit.evidence.run import EVERY_STEP, Failure, Plan, Progress
+from dryfit.evidence.plan import EVERY_STEP, Plan
+from dryfit.evidence.run import Failure, Progress
 from dryfit.lineage.axes import ancestors
 
-_SECONDS_OF_REAL_STEPS = 15.0
 _FEWEST_REAL_STEPS = 3
 # These can come of values as easily as of shapes: an empty list of detections, say.
 _MAY_COME_OF_VALUES = ("shape-mismatch", "empty-sample", "batch-of-one")
@@ -51,6 +51,6 @@ def next_plan(
     if candidate is None or plan.compute or _depends_on_values(failure, candidate):
         return dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
     each = progress.compute_seconds / max(progress.computed, 1)
-    steps = max(_FEWEST_REAL_STEPS, int(_SECONDS_OF_REAL_STEPS / max(each, 1e-4)))
+    steps = max(_FEWEST_REAL_STEPS, int(plan.budget.real_steps / max(each, 1e-4)))
     number = failure.moment.number
     return dataclasses.replace(plan, shorten=False, compute=((number - steps, number + steps),))

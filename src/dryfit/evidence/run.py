@@ -1,8 +1,7 @@
-"""The course of a rehearsal: its plan, progress, failures and end."""
+"""The course of a rehearsal: its progress, failures and end."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,27 +11,6 @@ from dryfit.evidence.graph import Ids, Library, Op, Shape, Stack, Tensor
 
 Phase = Literal["build", "load", "train", "validation", "predict", "epoch-end"]
 Stage = Literal["sample", "batching", "step", "outside"]
-
-EVERY_STEP = ((0, sys.maxsize),)
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What the supervisor asks of one attempt."""
-
-    full: bool = False
-    # Spans of step numbers to compute whatever their novelty, both ends included.
-    compute: tuple[tuple[int, int], ...] = ()
-    shorten: bool = True  # later passes may be cut to save time
-    grace_seconds: float = 30.0
-    real: bool = False  # real training, which is only watched
-
-    @property
-    def computes_all(self) -> bool:
-        return self.full or any(tuple(span) == EVERY_STEP[0] for span in self.compute)
-
-
-REAL_RUN = Plan(full=True, shorten=False, real=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import atexit
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dryfit.evidence.journal import Notepad, Writer
-from dryfit.evidence.run import REAL_RUN, Plan
+from dryfit.evidence.plan import REAL_RUN, Plan
 from dryfit.frameworks import hooks
 from dryfit.tracing import ending
 from dryfit.tracing.session import Session
@@ -20,7 +19,7 @@ _sessions: list[Session] = []  # at most one; `end` is called with no handle on 
 def begin(evidence_folder: str, *, main: bool) -> None:
     """Start gathering evidence. `main` is false in interpreters that the script starts."""
     with open(os.path.join(evidence_folder, "plan.json"), encoding="utf-8") as file:
-        plan = Plan(**json.loads(file.read() or "{}"))
+        plan = Plan.from_json(file.read())
     session = Session(Writer(evidence_folder, main=main), plan)
     _sessions.append(session)
     hooks.install(session, main=main)

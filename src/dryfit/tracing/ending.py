@@ -12,9 +12,6 @@ from dryfit.tracing.failure import real_crash
 from dryfit.tracing.failure.error_notes import chain
 from dryfit.tracing.session import Session
 
-# A failed rank waits for the supervisor to end the job, so that the others do not fail in turn.
-_SECONDS_TO_BE_STOPPED = 3.0
-
 
 def end(session: Session, error: BaseException | None) -> bool:
     """False means that replay may be to blame."""
@@ -36,7 +33,7 @@ def end(session: Session, error: BaseException | None) -> bool:
         session.heartbeat.report()
     session.journal.write(Closed())
     if failure is not None and session.rank is not None:
-        time.sleep(_SECONDS_TO_BE_STOPPED)
+        time.sleep(session.plan.budget.failed_rank)
     return failure is None or failure.faithful
 
 

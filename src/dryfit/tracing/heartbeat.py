@@ -16,8 +16,6 @@ from dryfit.tracing import frames
 if TYPE_CHECKING:
     from dryfit.tracing.session import Session
 
-_SECONDS = 0.25
-
 
 class Heartbeat:
     def __init__(self, session: Session) -> None:
@@ -55,7 +53,7 @@ class Heartbeat:
     def _beat(self) -> None:
         session = self._session
         while True:
-            time.sleep(_SECONDS)
+            time.sleep(session.plan.budget.heartbeat)
             session.pace.tick()
             # The script may be changing the tables that are read here; the next beat will do.
             with suppress(RuntimeError, OSError):

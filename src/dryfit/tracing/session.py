@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 from dryfit.errors import show_if_debugging
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.journal import Notepad, Writer
-from dryfit.evidence.run import Gap, Plan, Sources
+from dryfit.evidence.plan import Clock, Plan
+from dryfit.evidence.run import Gap, Sources
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.feeds import Delivery, Feeds, Source, loose_delivery
@@ -20,19 +22,20 @@ from dryfit.tracing.failure.failures import Failures
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.heartbeat import Heartbeat
-from dryfit.tracing.policy.stopping_rule import Pace
+from dryfit.tracing.policy.stopping_rule import StoppingRule
 from dryfit.tracing.steps import Step, Steps
 from dryfit.tracing.user_sources import read_sources
 
 
 class Session:
-    def __init__(self, journal: Writer | Notepad, plan: Plan) -> None:
+    def __init__(self, journal: Writer | Notepad, plan: Plan, now: Clock = time.monotonic) -> None:
+        self.now = now
         self.journal = journal
         self.plan = plan
         self.patches = Patches()
         self.files = OpenedFiles(counts=not plan.real)
         self.feeds = Feeds(journal, real=plan.real)
-        self.pace = Pace(plan.grace_seconds)
+        self.pace = StoppingRule(plan.budget, now)
         self.steps = Steps(self)
         self.recorder = Recorder(self.steps.on_limit)
         self.failures = Failures(self)

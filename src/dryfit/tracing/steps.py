@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -28,6 +27,7 @@ class Step:
     moment: Moment
     delivery: Delivery
     limits: Limits
+    started: float
     forced: bool = False  # compute it, whatever the model has seen
     novel: bool = False  # its batch is of a new kind
     computed: bool = False
@@ -38,7 +38,6 @@ class Step:
     over: bool = False  # its function has returned, or its feed has run out
     error: BaseException | None = None  # raised in it, and not since made good
     sites: set[object] = field(default_factory=set)
-    started: float = field(default_factory=time.perf_counter)
 
 
 class Steps:
@@ -74,7 +73,7 @@ class Steps:
         else:
             source.phase = phase
             self._epoch = delivery.epoch if phase == "train" else self._epoch
-        step = Step(self.moment(phase, delivery), delivery, limits or self.limits)
+        step = Step(self.moment(phase, delivery), delivery, limits or self.limits, session.now())
         plan = session.plan
         step.forced = plan.full or any(low <= self.count <= high for low, high in plan.compute)
         if (
@@ -137,7 +136,7 @@ class Steps:
         if step is None:
             return
         if step.computed:
-            self.compute_seconds += time.perf_counter() - step.started
+            self.compute_seconds += self._session.now() - step.started
         if step.error is not None:
             self._session.failures.swallowed(step)
             return
@@ -174,7 +173,9 @@ class Steps:
             loose = step.delivery.source is None
             with self._session.recorder.paused():
                 variables = frame_values.variables(
-                    frame_values.running_frames(), op, sequences=loose
+                    frame_values.running_frames(),
+                    op,
+                    self._session.plan.budget.variable_search * loose,
                 )
             batch = step.delivery.batch
             self._session.write_with_sources(Overflow(op, ids, step.moment, batch, variables))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
 import os
 import shlex
 import sys
@@ -13,7 +11,8 @@ from typing import NoReturn
 
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.evidence.journal import Reader
-from dryfit.evidence.run import REAL_RUN, Ending
+from dryfit.evidence.plan import REAL_RUN
+from dryfit.evidence.run import Ending
 from dryfit.launch import real_run
 from dryfit.launch.command import resolve
 
@@ -39,4 +38,4 @@ def run(words: Sequence[str], module: bool, destinations: Sequence[Path]) -> NoR
             crash_report.conclude(Dossier(Reader(Path(evidence))), check), destinations
         )
 
-    real_run.start(command, json.dumps(dataclasses.asdict(REAL_RUN)), report)
+    real_run.start(command, REAL_RUN.to_json(), report)

@@ -21,8 +21,6 @@ from dryfit.tracing.side_table import SideTable
 
 # An optimizer's first steps build its state, which checkpoints and schedulers read.
 _REAL_UPDATES = 2
-# Until this much has gone on computing, the weights may as well be those of real training.
-_SECONDS_OF_WHOLE_STEPS = 1.0
 _FORWARD_ONLY = Gap("the backward pass of some computed steps, where it was PyTorch's own code")
 
 
@@ -64,7 +62,11 @@ class Gradients:
         """PyTorch's own derivatives fit whatever shapes the forward pass has accepted."""
         steps = self._session.steps
         step = steps.current
-        if step is None or step.forced or steps.compute_seconds < _SECONDS_OF_WHOLE_STEPS:
+        if (
+            step is None
+            or step.forced
+            or steps.compute_seconds < self._session.plan.budget.whole_steps
+        ):
             return False
         if self.inspected or self._hooked or model.keeps_state or recording.gate.value_dependent:
             return False

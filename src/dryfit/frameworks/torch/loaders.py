@@ -120,7 +120,8 @@ class Loaders:
         if current is None:
             fetched = original(iterator)
             return _opened(fetched) if isinstance(fetched, Parcel) else fetched
-        if current.rest is None and session.may_shorten and current.ends.last and current.latest:
+        has_more = current.rest is None and current.source.position != current.source.batches
+        if has_more and session.may_shorten and current.ends.last and current.latest:
             session.shortened()
             current.rest = iter([current.ends.last])
         if current.rest is not None:

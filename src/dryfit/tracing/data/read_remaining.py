@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 from dryfit.evidence.columns import RowBlock
@@ -12,9 +11,7 @@ from dryfit.tracing.data.feeds import Source
 if TYPE_CHECKING:
     from dryfit.tracing.session import Session
 
-# A stream with no visible end is read for this long after the last file that was new.
-_ENDLESS_SECONDS = 8.0
-# One that gives this many known samples in a row has come round to its start.
+# A stream that gives this many known samples in a row has come round to its start.
 _REPEATS = 300
 
 
@@ -38,7 +35,7 @@ def read_all(session: Session, source: Source) -> bool:
         return False
     if source.restarts:
         session.feeds.restart(source)
-    files, news, repeats = session.files.distinct, time.monotonic(), 0
+    files, news, repeats = session.files.distinct, session.now(), 0
     try:
         for found in source.census():
             rows = found if isinstance(found, RowBlock) else [found]
@@ -47,8 +44,8 @@ def read_all(session: Session, source: Source) -> bool:
                 if repeats > _REPEATS:
                     break
                 if session.files.distinct > files or source.counted <= source.delivered:
-                    files, news = session.files.distinct, time.monotonic()
-                elif time.monotonic() - news > _ENDLESS_SECONDS:
+                    files, news = session.files.distinct, session.now()
+                elif session.now() - news > session.plan.budget.endless_stream:
                     return False
     except Exception:  # a generator cannot go on after an error
         return False

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from dryfit.evidence import messages
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
+from dryfit.evidence.plan import timer
 from dryfit.evidence.run import Failure, Moment, Phase, Stage, Swallowed
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery
@@ -152,7 +153,11 @@ class Failures:
             chosen_at=_first(notes, "chosen_at") or (),
             read_at=read_at,
             variables=(
-                *frame_values.variables((frame for frame, _, _ in stack), op, sequences=loose),
+                *frame_values.variables(
+                    (frame for frame, _, _ in stack),
+                    op,
+                    self._session.plan.budget.variable_search * loose,
+                ),
                 *given,
             ),
         )
@@ -212,7 +217,12 @@ class Failures:
         folders = [folder for folder in opened.folders if os.path.dirname(folder) in parents]
         with opened.collecting():
             return tuple(
-                stored_shapes.lookalikes(files, [tensor.shape for tensor in op.inputs], folders)
+                stored_shapes.lookalikes(
+                    files,
+                    [tensor.shape for tensor in op.inputs],
+                    folders,
+                    timer(self._session.plan.budget.header_search, self._session.now),
+                )
             )
 
     def _stage(self, step: Step | None, own: Delivery | None) -> Stage:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import inspect
 import math
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
 from dryfit.evidence.graph import Ids, Op
+from dryfit.evidence.plan import timer
 from dryfit.evidence.run import Variable
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
@@ -21,7 +21,6 @@ _MOST_VARIABLES = 200
 _MOST_BAD_ROWS = 10_000
 _MOST_ENTRIES = 16
 _MOST_VALUES = 200_000_000  # a memory-mapped corpus would take minutes
-_SEARCH_SECONDS = 10.0
 
 
 def peek(node: ast.AST, frame: FrameType) -> Any:
@@ -57,12 +56,10 @@ def running_frames() -> list[FrameType]:
     return [frame for frame, _ in frames.callers()]
 
 
-def variables(
-    stack: Iterable[FrameType], op: Op | None, *, sequences: bool
-) -> tuple[Variable, ...]:
+def variables(stack: Iterable[FrameType], op: Op | None, seconds: float) -> tuple[Variable, ...]:
     """The arrays in the user's frames, with their rows that break the limit of `op`.
 
-    With `sequences`, lists and indexable data sets are read too, as a loader would read them.
+    Each list and indexable data set is read too, as a loader would, for up to `seconds`.
     """
     found: dict[int, Variable] = {}
     for frame in stack:
@@ -71,9 +68,9 @@ def variables(
             for name, array in _arrays(names):
                 if id(array) not in found and len(found) < _MOST_VARIABLES:
                     found[id(array)] = describe(name, array, op)
-            for name, value in names.items() if op and "limit" in op.attrs and sequences else ():
+            for name, value in names.items() if op and "limit" in op.attrs and seconds else ():
                 if op and id(value) not in found and _is_data_set(value):
-                    found[id(value)] = _search(name, value, op)
+                    found[id(value)] = _search(name, value, op, timer(seconds))
     return tuple(found.values())
 
 
@@ -104,16 +101,16 @@ def _is_data_set(value: Any) -> bool:
     return own and hasattr(type(value), "__len__")
 
 
-def _search(name: str, samples: Any, op: Op) -> Variable:
+def _search(name: str, samples: Any, op: Op, is_late: Callable[[], bool]) -> Variable:
     limit, allowed = op.attrs["limit"], op.attrs.get("allowed", ())
-    rank, deadline = len(op.id_input.shape) - 1, time.monotonic() + _SEARCH_SECONDS
+    rank = len(op.id_input.shape) - 1
     describer, bad = Describer(), []
     try:
         count = len(samples)
         for index in range(count):
             fields = [f for f in describer.fields(samples[index]) if len(f.shape) == rank]
             bad += [(index, f.ids) for f in fields if f.ids and f.ids.outside(limit, allowed)][:1]
-            if time.monotonic() > deadline or len(bad) >= _MOST_BAD_ROWS:
+            if is_late() or len(bad) >= _MOST_BAD_ROWS:
                 return Variable(name, (count,), "", tuple(bad), complete=False)
     except Exception:  # it was no data set after all
         return Variable(name, (), "")

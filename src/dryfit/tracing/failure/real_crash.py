@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from dryfit.tracing.session import Session
 
 SECONDS_TO_RERUN = 5.0
-SECONDS_TO_SEARCH = 5.0
 
 
 def record_end(session: Session, error: BaseException | None) -> None:
@@ -52,7 +51,7 @@ def _investigate(session: Session, error: BaseException) -> Failure:
     if is_suspect and source is not None and not source.itemised:
         with session.bookkeeping("naming the samples"):
             search = functools.partial(read_remaining.read_all, session, source)
-            harmlessly(search, SECONDS_TO_SEARCH)
+            harmlessly(search, session.plan.budget.search_after_crash)
     session.feeds.ledger.flush()
     if source is not None and source.restarts and source.counted == source.feed.length:
         session.feeds.ledger.mark_complete(source.feed.dataset)

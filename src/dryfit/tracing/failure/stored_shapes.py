@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 import wave
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape, Tensor
 
-_SEARCH_SECONDS = 20.0
 _UNREADABLE = (KeyError, OSError, ValueError, EOFError, wave.Error)
 
 
@@ -28,7 +26,12 @@ def stored_samples(files: Sequence[str], detected: Shape) -> list[Tensor]:
     return [Tensor(shape) for shape in shapes] if fits else []
 
 
-def lookalikes(files: Sequence[str], shapes: Sequence[Shape], folders: Iterable[str]) -> list[Row]:
+def lookalikes(
+    files: Sequence[str],
+    shapes: Sequence[Shape],
+    folders: Iterable[str],
+    is_late: Callable[[], bool],
+) -> list[Row]:
     """Every file of the same kind in those folders, with the shape that it would load as.
 
     Empty unless the headers of `files` account for the `shapes` that they did load as.
@@ -42,17 +45,18 @@ def lookalikes(files: Sequence[str], shapes: Sequence[Shape], folders: Iterable[
         if len(loads_as) == len(pairs) and [*loads_as.values()].count(usual) == 1:
             return [
                 Row(None, (file,), (Field("", loads_as.get(view(header), header), ""),))
-                for file, header in _neighbours(folders, os.path.splitext(files[0])[1])
+                for file, header in _neighbours(folders, os.path.splitext(files[0])[1], is_late)
             ]
     return []
 
 
-def _neighbours(folders: Iterable[str], suffix: str) -> Iterator[tuple[str, Shape]]:
-    deadline = time.monotonic() + _SEARCH_SECONDS
+def _neighbours(
+    folders: Iterable[str], suffix: str, is_late: Callable[[], bool]
+) -> Iterator[tuple[str, Shape]]:
     for folder in sorted(filter(os.path.isdir, folders)):
         for name in sorted(os.listdir(folder)):
             file = os.path.join(folder, name)
-            if name.endswith(suffix) and time.monotonic() < deadline and os.path.isfile(file):
+            if name.endswith(suffix) and not is_late() and os.path.isfile(file):
                 if (header := _stored_shape(file)) is not None:
                     yield file, header
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
 Choice = Literal["needed", "optional", "replay"]
 
-# Seconds of optional computing in a whole check, up to which each kind of step is still computed.
-_FOR_VARIANTS = 1.5
-_FOR_RISKY_STEPS = 10.0
-_FOR_BROKEN_LIMITS = 20.0
 _MOST_UNCOMPUTED = 100_000
 
 
@@ -38,19 +33,21 @@ class Gate:
         novel = self._novelty.judge(fields)
         if novel == "new" or step.novel or step.forced:
             return "needed"
-        spent = self._session.steps.optional_seconds
+        spent, budget = self._session.steps.optional_seconds, self._session.plan.budget
         if any(step.limits.broken(step.delivery.batch.fields)):
             # A limit on part of a field may be broken by every batch, and mean nothing.
-            return "optional" if spent < _FOR_BROKEN_LIMITS else "replay"
+            return "optional" if spent < budget.broken_limits else "replay"
         rounds_anew = self._strided and novel == "variant" and self._novelty.has_new_residue(fields)
-        if (self.value_dependent or rounds_anew) and spent < _FOR_RISKY_STEPS:
+        if (self.value_dependent or rounds_anew) and spent < budget.risky_steps:
             return "optional"
-        return "optional" if (novel == "variant" or careful) and spent < _FOR_VARIANTS else "replay"
+        return (
+            "optional" if (novel == "variant" or careful) and spent < budget.variants else "replay"
+        )
 
     @contextmanager
     def computing(self, choice: Choice, fields: Sequence[Field]) -> Iterator[None]:
         """Wraps a real call. One that fails teaches nothing, so its like is computed again."""
-        session, started = self._session, time.perf_counter()
+        session, started = self._session, self._session.now()
         fresh = self._novelty.judge(fields) == "new"
         traced = len(session.recorder.outputs)
         session.steps.mark_computed()
@@ -61,7 +58,7 @@ class Gate:
             session.pace.tick()
             session.pace.holds -= fresh
             if choice == "optional":
-                session.steps.optional_seconds += time.perf_counter() - started
+                session.steps.optional_seconds += self._session.now() - started
         if fresh:
             session.pace.saw_novelty()
         self._novelty.learn(fields)

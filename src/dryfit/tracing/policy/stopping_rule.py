@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
+from dryfit.evidence.plan import Budget, Clock
 
 # Growing shapes are novel for ever, so only this many novel steps restart the clock.
 _MOST_RESTARTS = 300
-# Whole passes run for this share of the time; the rest is for reaching the code after training.
-_WHOLE_PASS_SHARE = 0.4
-# A feed that gives nothing for this long, or this many steps, has been abandoned.
-_SLOWEST_BATCH_SECONDS = 120.0
+# A feed that gives nothing for this many steps has been abandoned.
 _MOST_STEPS_BETWEEN_BATCHES = 8
 
 
-class Pace:
+class StoppingRule:
     """A clock that starts at the first step and stands still while unseen data is read."""
 
-    def __init__(self, grace_seconds: float, now: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, budget: Budget, now: Clock) -> None:
         self.holds = 0  # above zero while novel work is under way
-        self._grace = grace_seconds
+        self._budget = budget
         self._now = now
         self._spent = 0.0
         self._last: float | None = None
@@ -39,7 +35,7 @@ class Pace:
 
     def saw_unread_data(self) -> None:
         self.tick()
-        self._reading_until = self._now() + _SLOWEST_BATCH_SECONDS
+        self._reading_until = self._now() + self._budget.slowest_batch
         self._steps_since_reading = 0
 
     def saw_step(self) -> None:
@@ -62,8 +58,8 @@ class Pace:
 
     @property
     def hurried(self) -> bool:
-        return self._spent > _WHOLE_PASS_SHARE * self._grace
+        return self._spent > self._budget.whole_pass_share * self._budget.grace
 
     @property
     def expired(self) -> bool:
-        return self._spent > self._grace
+        return self._spent > self._budget.grace

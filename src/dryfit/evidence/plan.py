@@ -1,0 +1,88 @@
+"""What the supervisor asks of one attempt, and how long each part of it may take."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Clock = Callable[[], float]  # `time.monotonic`, but for tests
+
+EVERY_STEP = ((0, sys.maxsize),)
+
+
+def timer(seconds: float, now: Clock = time.monotonic) -> Callable[[], bool]:
+    """A function that tells whether that much time has passed."""
+    deadline = now() + seconds
+    return lambda: now() > deadline
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """Every span of time that dryfit goes by, in seconds."""
+
+    # The stopping rule.
+    grace: float = 30.0  # for which a check goes on with nothing new to see
+    whole_pass_share: float = 0.4  # the part of it before later passes are cut short
+    slowest_batch: float = 120.0  # a feed that gives nothing for this long has been abandoned
+    heartbeat: float = 0.25
+
+    # Each kind of optional step is computed until this much has gone on optional steps.
+    variants: float = 1.5
+    risky_steps: float = 10.0
+    broken_limits: float = 20.0
+    whole_steps: float = 1.0  # of computing, before backward passes may be left out
+
+    # The search for offenders.
+    endless_stream: float = 8.0  # is read for this long after the last file that was new
+    header_search: float = 20.0
+    variable_search: float = 10.0
+    search_after_crash: float = 5.0  # of real training
+    before_announcing: float = 0.7  # a shorter search needs no early word of the finding
+    brief_search: float = 3.0  # after a fault in the model, in case a sample is to blame after all
+    stalled_search: float = 30.0  # one that reads no sample for this long has hung
+
+    # The end of an attempt.
+    after_failure: float = 3.0  # for exit handlers, and for threads that the script left running
+    after_success: float = 30.0
+    failed_rank: float = 3.0  # waits to be stopped, so that the others do not fail in turn
+    standstill: float = 2.0  # with no step, after which waiting ranks count as stuck
+
+    # Another attempt.
+    real_steps: float = 15.0  # computed on either side of a failure that replay may have caused
+    retry: float = 60.0  # beyond what the first attempt took
+
+    # The progress line.
+    poll: float = 0.05
+    forecast_window: float = 10.0
+    shortest_forecast_window: float = 2.0
+    long_wait: float = 60.0  # for data, which earns a word of advice
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    full: bool = False
+    # Spans of step numbers to compute whatever their novelty, both ends included.
+    compute: tuple[tuple[int, int], ...] = ()
+    shorten: bool = True  # later passes may be cut to save time
+    real: bool = False  # real training, which is only watched
+    budget: Budget = Budget()
+
+    @property
+    def computes_all(self) -> bool:
+        return self.full or self.compute == EVERY_STEP
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Plan:
+        given = json.loads(text or "{}")
+        compute = tuple(map(tuple, given.pop("compute", ())))
+        return cls(compute=compute, budget=Budget(**given.pop("budget", {})), **given)
+
+
+REAL_RUN = Plan(full=True, shorten=False, real=True)
