@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import signal
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -18,6 +17,7 @@ from dryfit.evidence.run import Failure
 from dryfit.findings import Coverage, Report, Verdict
 from dryfit.report.outcome import Outcome
 from dryfit.source import comments
+from dryfit.system import processes
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 # What an untrained model's numbers can raise, as opposed to a missing file or name.
@@ -148,11 +148,10 @@ def _in_doubt(dossier: Dossier, failure: Failure, ended: Ended) -> tuple[Verdict
 def _died(dossier: Dossier, status: int) -> str:
     at = dossier.trainer.progress.at
     where = f", last seen at {dossier.case().where(at[0])}" if at else ""
-    if status >= 0:
+    if (name := processes.crash_name(status)) is None:
         return f"the rest of the run: the script exited with status {status}{where}"
-    name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
     # The guard also kills a script, when the disk is nearly full, and says so itself.
     hint = (
-        ", as when memory runs out" if -status == signal.SIGKILL and not dossier.guard_notes else ""
+        ", as when memory runs out" if -status == processes.KILL and not dossier.guard_notes else ""
     )
     return f"the rest of the run: the script was killed by {name}{hint}{where}"

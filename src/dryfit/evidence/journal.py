@@ -11,6 +11,7 @@ from typing import Any
 
 from dryfit.evidence import codec
 from dryfit.evidence.data import Rows
+from dryfit.system import files
 
 _MAIN = "main.journal"
 
@@ -29,8 +30,7 @@ class Writer:
             return
         with suppress(OSError):  # a full disk must not fail the script
             if self._descriptor is None:
-                flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-                self._descriptor = os.open(self._path, flags, 0o600)
+                self._descriptor = files.open_to_append(self._path)
             os.write(self._descriptor, f"{codec.encode(record)}\n".encode())
 
     def take_over(self) -> None:
@@ -41,9 +41,9 @@ class Writer:
     def agree(self, question: str, answer: bool) -> bool:
         """The answer of whichever process was asked first. Nobody waits."""
         path = os.path.join(self._folder, f"{zlib.crc32(question.encode())}.answer")
-        with suppress(FileExistsError):
-            os.symlink(str(answer), path)
-        return os.readlink(path) == str(True)
+        with open(files.open_to_append(path), "wb", buffering=0) as answers:
+            answers.write(bytes([answer]))
+            return files.read_at(answers.fileno(), 1, 0) == bytes([True])
 
 
 class Reader:

@@ -7,6 +7,7 @@ import os
 from typing import IO, Any
 
 from dryfit.formats.limits import MIB
+from dryfit.system import files
 
 HEAD_BYTES = 4096
 _FIRST_BLOCK, _LARGEST_BLOCK = 16 * 1024, 8 * MIB
@@ -44,7 +45,7 @@ class LocalFile(Source):
         self.size = len(head) if len(head) < HEAD_BYTES else os.lseek(descriptor, 0, os.SEEK_END)
 
     def read_at(self, offset: int, count: int) -> bytes:
-        return os.pread(self._descriptor, count, offset)
+        return files.read_at(self._descriptor, count, offset)
 
     def stream(self) -> IO[bytes]:
         os.lseek(self._descriptor, 0, os.SEEK_SET)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import glob
 import json
 import os
@@ -16,7 +15,7 @@ from dryfit.errors import UsageError
 from dryfit.guard import config
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.undo import remove_made
-from dryfit.system import descendants
+from dryfit.system import descendants, locks
 
 _PREFIX = "dryfit-scratch-"
 _LEAST_ROOM = 4 << 20
@@ -36,14 +35,11 @@ class Scratch:
         except OSError as error:
             problem = f"cannot keep the guard's copies in {parent}: {error.strerror}"
             raise UsageError(f"{problem}; point TMPDIR at another disk") from None
-        self.lock = os.open(self.path, os.O_RDONLY)
-        with contextlib.suppress(OSError):  # without locks it is never marked, so never swept
-            fcntl.flock(self.lock, fcntl.LOCK_EX)
-            os.mkdir(os.path.join(self.path, "locked"))
+        self.lock = locks.claim(self.path)
 
     def close(self) -> None:
         remove_tree(self.path)
-        os.close(self.lock)
+        locks.release(self.lock)
 
 
 def free_bytes(folder: str) -> int:
@@ -69,16 +65,9 @@ def _is_in_memory(folder: str) -> bool:
 
 def _sweep(parent: str) -> None:
     """Clear up after checks that were killed."""
-    for marker in glob.glob(os.path.join(glob.escape(parent), f"{_PREFIX}*", "locked")):
-        path = os.path.dirname(marker)
+    for path in glob.glob(os.path.join(glob.escape(parent), f"{_PREFIX}*")):
         with contextlib.suppress(OSError):
-            lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-            try:
-                if os.fstat(lock).st_uid == os.geteuid():
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    clear(path)
-            finally:
-                os.close(lock)
+            locks.if_abandoned(path, clear)
 
 
 def clear(path: str) -> None:

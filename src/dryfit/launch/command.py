@@ -18,6 +18,7 @@ from typing import Literal
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.evidence import cells
 from dryfit.launch.notebook.reading import code_cells
+from dryfit.system import paths
 
 # The second form is what installers write when the interpreter's path is long or has spaces.
 _SHEBANG = re.compile(rb"""#!(?:/bin/sh\n'''exec' |\s*\S*/env\s+(?:-\S+\s+)*|\s*)["']?([^\n]*)""")
@@ -91,8 +92,11 @@ def _console_command(name: str) -> str:
         raise UsageError(f"no such script or command: {name}")
     if _INTERPRETER.fullmatch(name):
         raise UsageError(f"leave out `{name}`: give the script itself, or -m MODULE")
+    installed = shutil.which(name, path=sysconfig.get_path("scripts"))
+    if installed and zipfile.is_zipfile(installed):
+        return installed  # on Windows, pip makes each command an .exe that is also a Python zip
     # A version manager puts a shell shim on PATH in front of the real command.
-    for path in (on_path, shutil.which(name, path=sysconfig.get_path("scripts"))):
+    for path in (on_path, installed):
         interpreter = path and _interpreter_of(_read(path, 4096))
         if path and interpreter:
             if not _is_this_environment(interpreter):
@@ -144,6 +148,5 @@ def _checked_origin(spec: ModuleSpec) -> str | None:
     if not spec.origin or not os.path.isfile(spec.origin):
         return None
     if spec.origin.endswith(".py"):
-        relative = os.path.relpath(spec.origin)
-        _check_syntax(spec.origin if relative.startswith(os.pardir) else relative)
+        _check_syntax(paths.shown(spec.origin, os.getcwd()))
     return spec.origin

@@ -15,7 +15,7 @@ from dryfit.system.descendants import RUN_VARIABLE
 
 def install(run: RunConfig) -> None:
     when_imported("subprocess", run.shared, lambda module: _pass_on_hook(run, module))
-    when_imported("multiprocessing.util", run.shared, _pass_on_hook_to_workers)
+    when_imported("multiprocessing.spawn", run.shared, _pass_on_hook_to_workers)
 
 
 def _pass_on_hook(run: RunConfig, subprocess: Any) -> None:
@@ -36,11 +36,11 @@ def _pass_on_hook(run: RunConfig, subprocess: Any) -> None:
     wrap(subprocess, "Popen.__init__", start)
 
 
-def _pass_on_hook_to_workers(util: Any) -> None:
-    """Spawned workers take the environment as it is, so it has to be mended in place."""
+def _pass_on_hook_to_workers(spawn: Any) -> None:
+    """Spawned workers take the environment as it is, so it is mended just before each starts."""
 
-    def spawn(original: Function, /, *args: Any) -> Any:
+    def get_executable(original: Function) -> Any:
         os.environ["PYTHONPATH"] = with_hook(os.environ.get("PYTHONPATH"))
-        return original(*args)
+        return original()
 
-    wrap(util, "spawnv_passfds", spawn)
+    wrap(spawn, "get_executable", get_executable)

@@ -10,16 +10,25 @@ from dryfit.guard.config import RunConfig
 from dryfit.system.descendants import RUN_VARIABLE
 
 MAIN_VARIABLE = "DRYFIT_MAIN"  # set for the first interpreter only
+RECEIVED = b"."  # what the supervisor answers when the keeper gives it the script's status
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
-# The start-up hook has imported the runner, before the user's folder could shadow anything.
-_RUN_SCRIPT = "__import__('sys').modules['dryfit.launch.runner'].main()"
+# The start-up hook puts this function in `__main__` once the guards are in place. If it failed,
+# the name is missing, and so the script cannot run unguarded.
+RUN_SCRIPT = "_dryfit_run_script"
+
+
+def script_command() -> list[str]:
+    return [sys.executable, "-c", f"globals().pop({RUN_SCRIPT!r})()"]
+
+
+def script_environment(run: RunConfig) -> dict[str, str]:
+    search_path = with_hook(os.environ.get("PYTHONPATH"))
+    return {**os.environ, RUN_VARIABLE: run.folder, MAIN_VARIABLE: "1", "PYTHONPATH": search_path}
 
 
 def become_script(run: RunConfig) -> NoReturn:
     """Replace this process with the script's interpreter."""
-    search_path = with_hook(os.environ.get("PYTHONPATH"))
-    added = {RUN_VARIABLE: run.folder, MAIN_VARIABLE: "1", "PYTHONPATH": search_path}
-    os.execve(sys.executable, [sys.executable, "-c", _RUN_SCRIPT], {**os.environ, **added})
+    os.execve(sys.executable, script_command(), script_environment(run))
 
 
 def with_hook(search_path: str | None) -> str:

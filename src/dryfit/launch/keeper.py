@@ -16,10 +16,9 @@ from typing import NoReturn
 
 from dryfit.guard import config
 from dryfit.guard.config import RunConfig
-from dryfit.launch.interpreters import become_script
+from dryfit.launch.interpreters import RECEIVED, become_script
 from dryfit.system import descendants
 
-RECEIVED = b"."  # the supervisor's answer to the script's status
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GUARD_FAILED = 125
 

@@ -15,9 +15,11 @@ from dryfit.errors import UsageError
 from dryfit.guard.caches import cache_folders
 from dryfit.guard.config import RunConfig
 from dryfit.guard.scratch import Scratch, remove_tree
-from dryfit.launch.child import Child, keeper_command
+from dryfit.launch.child import Child
 from dryfit.launch.command import Command
+from dryfit.launch.process_tree import keeper_command
 from dryfit.launch.stdin import Input
+from dryfit.system.processes import CAN_FORK
 
 _PROBE_PATIENCE = 20.0  # a dead network mount never answers
 _PORTABLE_CAVEATS = (
@@ -106,7 +108,7 @@ class Launcher:
 
     def _try_overlay(self) -> tuple[str, ...]:
         """Set the guard up once with nothing in it. Returns its caveats, or raises OSError."""
-        if sys.platform != "linux":
+        if sys.platform != "linux" or not CAN_FORK:
             raise OSError(0, "it needs Linux")
         run = self._new_run("overlay")
         try:

@@ -1,7 +1,8 @@
 """Start real training, with a reporter beside it.
 
-The command itself becomes the script, so its process id, signals, terminal and exit status are
-those of plain Python. The reporter is no child of it, and outlives it if it is killed.
+dryfit replaces itself with the script, using `exec`, so the process id, signals, terminal and exit
+status are those of plain Python. The reporter is not the script's child, and outlives it if it is
+killed. Where there is no `fork`, the script runs as a child, and dryfit itself is the reporter.
 """
 
 from __future__ import annotations
@@ -9,14 +10,13 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import select
-import signal
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from dryfit.guard.config import NO_GUARD, RunConfig
-from dryfit.launch.interpreters import become_script
+from dryfit.launch.interpreters import become_script, script_command, script_environment
+from dryfit.system import files, processes
 
 if TYPE_CHECKING:
     from dryfit.launch.command import Command
@@ -38,6 +38,10 @@ def start(command: Command, plan: str, report: Callable[[str], None]) -> NoRetur
     run.save()
     with open(os.path.join(run.evidence, "plan.json"), "w", encoding="utf-8") as file:
         file.write(plan)
+    if sys.platform == "win32" or not processes.CAN_FORK:
+        status = processes.run_in_foreground(script_command(), script_environment(run))
+        _report_and_clear(run, report)
+        sys.exit(status)
     ours, theirs = (end.detach() for end in socket.socketpair())
     sys.stdout.flush()
     if (between := os.fork()) == 0:
@@ -52,24 +56,26 @@ def start(command: Command, plan: str, report: Callable[[str], None]) -> NoRetur
 
 
 def _become_reporter(run: RunConfig, line: int, report: Callable[[str], None]) -> NoReturn:
+    try:
+        processes.detach()
+        with contextlib.suppress(OSError):
+            os.read(line, 1)
+        _report_and_clear(run, report)
+    finally:
+        os._exit(0)
+
+
+def _report_and_clear(run: RunConfig, report: Callable[[str], None]) -> None:
     import shutil
     import traceback
 
     try:
-        os.setsid()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
-            signal.signal(number, signal.SIG_IGN)  # a scheduler sends these to the whole job
-        os.dup2(os.open(os.devnull, os.O_RDWR), 0)
-        os.dup2(0, 1)
-        with contextlib.suppress(OSError):
-            os.read(line, 1)
         report(run.evidence)
         sys.stderr.flush()
     except Exception:
         traceback.print_exc()
     finally:
         shutil.rmtree(run.folder, ignore_errors=True)
-        os._exit(0)
 
 
 def is_real(folder: str) -> bool:
@@ -77,8 +83,8 @@ def is_real(folder: str) -> bool:
 
 
 def await_report_at_exit() -> None:
-    """In the script's first interpreter. It is the first exit handler, so it runs last."""
-    if _LINE_VARIABLE not in os.environ:
+    """Make the script wait for the reporter, after all of its own exit handlers have run."""
+    if sys.platform == "win32" or _LINE_VARIABLE not in os.environ:
         return
     line = [int(os.environ.pop(_LINE_VARIABLE))]
     os.set_inheritable(line[0], False)
@@ -100,9 +106,7 @@ def await_report_at_exit() -> None:
             if is_still_ours():
                 sys.stdout.flush()
                 os.write(line[0], b"!")
-                reporter = select.poll()
-                reporter.register(line[0], select.POLLIN)
-                reporter.poll(SECONDS_TO_REPORT * 1000)
+                files.readable(line, SECONDS_TO_REPORT)
 
     os.register_at_fork(after_in_child=let_go)
     atexit.register(await_report)

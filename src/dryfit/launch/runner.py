@@ -9,24 +9,19 @@ from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 
 from dryfit.guard.config import RunConfig
-from dryfit.launch import startup
-
-# Set only once the guards are in place, so that the script cannot run without them.
-main: Callable[[], None]
+from dryfit.launch import tracer
 
 
-def prepare(run: RunConfig) -> str:
-    """Start tracing and define `main`. Returns the folder that will lead `sys.path`."""
-    global main
+def prepare(run: RunConfig) -> Callable[[], None]:
+    """Set the arguments and start tracing. Returns the function that runs the script."""
     is_module = run.kind == "module"
     sys.argv[:] = ["-m" if is_module else run.target, *run.args]
     sys.orig_argv[1:] = ["-m"] * is_module + [run.target, *run.args]
-    folder = _first_on_path(run)
-    main = functools.partial(_run, run, folder, startup.begin(run, main=True))
-    return folder
+    return functools.partial(_run, run, first_on_path(run), tracer.begin(run, main=True))
 
 
-def _first_on_path(run: RunConfig) -> str:
+def first_on_path(run: RunConfig) -> str:
+    """The folder that Python would put first in `sys.path`."""
     if run.kind == "module":
         return os.getcwd()
     if run.kind == "notebook":
@@ -37,7 +32,9 @@ def _first_on_path(run: RunConfig) -> str:
 
 
 def _absolute(path: str) -> str:
-    """Python does not normalise the path that it is given."""
+    """Python normalises the path that it is given only on Windows."""
+    if os.name == "nt":
+        return os.path.abspath(path)
     return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)
 
 
@@ -52,7 +49,7 @@ def _run(run: RunConfig, folder: str, traced: bool) -> None:
         _wait_for_threads()
     is_fork = os.getpid() != process
     crashed = error is not None and not isinstance(error, SystemExit)
-    verdict = startup.end(run, error) if traced and (crashed or not is_fork) else None
+    verdict = tracer.end(run, error) if traced and (crashed or not is_fork) else None
     if error is not None:
         if crashed:
             own_hook = sys.excepthook is not usual_hook and run.kind != "notebook"  # as a kernel
@@ -74,7 +71,7 @@ def _execute(run: RunConfig) -> BaseException | None:
             name = run.target if is_module else "__main__"
             runpy._run_module_as_main(name, is_module)  # type: ignore[attr-defined]
     except BaseException as error:
-        return error.with_traceback(startup.without_own_frames(error.__traceback__))
+        return error.with_traceback(tracer.without_own_frames(error.__traceback__))
     return None
 
 
@@ -87,7 +84,7 @@ def _execute_file(path: str) -> None:
 
 def _execute_notebook(run: RunConfig) -> None:
     # A kernel has imported IPython before the notebook's folder can shadow what that needs.
-    if sys.path[0] == _first_on_path(run):
+    if sys.path[0] == first_on_path(run):
         del sys.path[0]
     from dryfit.launch.notebook.running import run_notebook
 

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import errno
 import functools
-import gc
 import io
 import os
 import sys
-import traceback
 from importlib.machinery import PathFinder
-from types import TracebackType
-from typing import Any
 
-from dryfit.guard import config, notes
-from dryfit.guard.config import RunConfig
+from dryfit.guard import config
 from dryfit.guard.imports import when_imported
 from dryfit.guard.install import install_guards
-from dryfit.launch import inheritance, real_run
-from dryfit.launch.interpreters import MAIN_VARIABLE
-from dryfit.patching.patches import Function, wrap
+from dryfit.launch import inheritance, real_run, runner, tracer
+from dryfit.launch.interpreters import MAIN_VARIABLE, RUN_SCRIPT
 from dryfit.system.descendants import RUN_VARIABLE
-from dryfit.tracing import frames
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_HIDDEN = tuple(os.path.join(_PACKAGE, name, "") for name in ("launch", "guard", "patching"))
 
 
 def join_run(known: set[str], search_path: list[str]) -> None:
@@ -43,108 +31,31 @@ def join_run(known: set[str], search_path: list[str]) -> None:
     else:
         install_guards(run)
         inheritance.install(run)
-        if isinstance(sys.stdout, io.TextIOWrapper) and MAIN_VARIABLE in os.environ:
-            sys.stdout.reconfigure(line_buffering=True)  # as on a terminal: a kill loses no output
+        _write_as_to_a_terminal()
+    run_script = None
     if os.environ.pop(MAIN_VARIABLE, None):
-        from dryfit.launch import runner
-
-        folder = runner.prepare(run)
+        folder, run_script = runner.first_on_path(run), runner.prepare(run)
     else:
         folder = os.path.dirname(os.path.realpath(sys.argv[0]))
-        if begin(run, main=False):
-            _report_uncaught(run)
-    when_imported(
-        "multiprocessing.process", run.shared, functools.partial(_report_from_workers, run)
-    )
+        if tracer.begin(run, main=False):
+            tracer.report_uncaught(run)
+    report_from_workers = functools.partial(tracer.report_from_workers, run)
+    when_imported("multiprocessing.process", run.shared, report_from_workers)
     _uncover_users_modules(known, [folder, *search_path])
+    if run_script:
+        setattr(sys.modules["__main__"], RUN_SCRIPT, run_script)
 
 
-def begin(run: RunConfig, *, main: bool) -> bool:
-    """Start tracing. A fault of ours must not keep the script from running."""
-    try:
-        from dryfit import frameworks
-
-        frameworks.begin(run.evidence, main=main)
-    except Exception:
-        _note_own_fault(run)
-        return False
-    return True
-
-
-def end(run: RunConfig, error: BaseException | None) -> bool | None:
-    """Finish tracing. Returns whether the script's own excepthook may run.
-
-    None means that the error is to be shown as Python would show it.
-    """
-    if error is not None:
-        error.__traceback__ = without_own_frames(error.__traceback__)
-    if not run.allowed and not run.is_real:
-        # Searching a framework's objects for garbage takes a second, and all writes are dropped.
-        atexit.register(gc.freeze)
-    if _is_lack_of_room(error):
-        notes.add(run.shared, notes.no_room(run.folder))
-    try:
-        from dryfit import frameworks
-
-        faithful = frameworks.end(error)
-        return None if run.is_real else faithful
-    except Exception:
-        _note_own_fault(run)
-        return None
-
-
-def _note_own_fault(run: RunConfig) -> None:
-    fault = traceback.format_exc().strip().rpartition("\n")[2]
-    notes.add(run.shared, f"dryfit's tracing failed: {fault}")
-
-
-def _is_lack_of_room(error: BaseException | None) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
-def _report_uncaught(run: RunConfig) -> None:
-    previous = sys.excepthook
-
-    def report(kind: type[BaseException], error: BaseException, at: TracebackType | None) -> None:
-        atexit.unregister(report_late)
-        end(run, error)
-        previous(kind, error, error.__traceback__)
-
-    def report_late() -> None:
-        """For a script that replaced the hook above."""
-        if error := getattr(sys, "last_value", None):
-            end(run, error)
-
-    sys.excepthook = report
-    atexit.register(report_late)
-
-
-def _report_from_workers(run: RunConfig, module: Any) -> None:
-    """`multiprocessing` prints a worker's exception itself, so no excepthook sees it."""
-
-    def work(original: Function) -> None:
-        try:
-            original()
-        except Exception as error:
-            end(run, error)
-            raise
-        except SystemExit as leaving:  # how `torch.multiprocessing.spawn` ends after an exception
-            if leaving.code and isinstance(leaving.__context__, Exception):
-                end(run, leaving.__context__)
-            raise
-        finally:  # a forked process runs no exit handlers
-            if frameworks := sys.modules.get("dryfit.frameworks"):
-                frameworks.end_if_it_trained()
-
-    def bootstrap(original: Function, process: Any, /, *args: Any, **kwargs: Any) -> Any:
-        wrap(process, "run", work)
-        return original(process, *args, **kwargs)
-
-    wrap(module, "BaseProcess._bootstrap", bootstrap)
-
-
-def without_own_frames(entry: TracebackType | None) -> TracebackType | None:
-    return frames.without(entry, lambda file: file.startswith(_HIDDEN))
+def _write_as_to_a_terminal() -> None:
+    """The script's output goes to a pipe, for which Python has other defaults."""
+    is_first = MAIN_VARIABLE in os.environ
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            if is_first:
+                stream.reconfigure(line_buffering=True)  # so that a kill loses no output
+            # A Windows console takes any character, but a pipe only those of the code page.
+            if os.name == "nt" and (is_first or "--multiprocessing-fork" in sys.argv):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="")
 
 
 def _uncover_users_modules(known: set[str], search_path: list[str]) -> None:

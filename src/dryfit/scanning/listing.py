@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dryfit.errors import UsageError
 from dryfit.evidence.survey import Flaw, Item
 from dryfit.formats.byte_sources import is_url
+from dryfit.system import paths
 
 _LITTER = frozenset(
     "__MACOSX __pycache__ node_modules site-packages $RECYCLE.BIN @eaDir lost+found "
@@ -34,8 +35,8 @@ class Listing:
         self.folders.setdefault(folder + slash, []).append(name)
 
 
-def list_files(paths: Iterable[str]) -> Listing:
-    listing, given = Listing(), list(paths)
+def list_files(given: Sequence[str]) -> Listing:
+    listing = Listing()
     for path in given:
         (_add_remote if is_url(path) else _add_local)(listing, path)
     for folder, names in listing.folders.items():
@@ -45,10 +46,11 @@ def list_files(paths: Iterable[str]) -> Listing:
 
 def shown(path: str) -> str:
     """Relative to the current folder where it lies under it."""
-    whole, here = os.path.abspath(path), os.path.join(os.getcwd(), "")
+    whole = os.path.abspath(path)
     if ".." in path.split("/") and os.path.realpath(whole) != os.path.realpath(path):
         whole = os.path.realpath(path)  # the way up leads through a link
-    return "" if os.path.join(whole, "") == here else whole.removeprefix(here)
+    is_here = os.path.normcase(whole) == os.path.normcase(os.getcwd())
+    return "" if is_here else paths.shown(whole, os.getcwd())
 
 
 def _is_litter(name: str) -> bool:
@@ -62,7 +64,7 @@ def _add_local(listing: Listing, path: str) -> None:
         reason = getattr(error, "strerror", None) or str(error)
         raise UsageError(f"cannot scan {path}: {reason.lower()}") from None
     if stat.S_ISDIR(mode):
-        root = os.path.join(shown(path), "")
+        root = paths.slashed(os.path.join(shown(path), ""))
         listing.roots.append(root)
         _walk(listing, root)
     else:
@@ -101,7 +103,7 @@ def _walk(listing: Listing, root: str) -> None:
 
 def _is_new_link(entry: os.DirEntry[str], followed: set[tuple[int, int]]) -> bool:
     """Each link is followed once, and none that leads back to a folder above it."""
-    link = entry.stat(follow_symlinks=False)
+    link = os.lstat(entry.path)
     target = os.path.join(os.path.realpath(entry.path), "")
     above = entry.path
     while above != (above := os.path.dirname(above)):

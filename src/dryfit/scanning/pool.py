@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -20,6 +20,7 @@ from dryfit.errors import is_debugging
 from dryfit.formats import limits
 from dryfit.scanning.dispatch import WorkerDied
 from dryfit.scanning.reading import Chunk, Result
+from dryfit.system import processes
 
 # The data's folder stays off the path, so that no file in it is ever imported.
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; import dryfit.scanning.worker as w; w.serve()"
@@ -28,8 +29,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 class LocalPool:
     def __init__(self) -> None:
-        usable = getattr(os, "sched_getaffinity", None)
-        self.width = len(usable(0)) if usable else os.cpu_count() or 1
+        self.width = processes.usable_cores()
         self._threads = ThreadPoolExecutor(self.width)
         self._own = threading.local()
         self._started: list[subprocess.Popen[bytes]] = []
@@ -54,6 +54,7 @@ class LocalPool:
     def _read(self, chunk: Chunk) -> Result:
         process = getattr(self._own, "process", None) or self._start()
         assert process.stdin and process.stdout
+        started = time.monotonic()
         try:
             pickle.dump(chunk, process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
@@ -62,7 +63,7 @@ class LocalPool:
             self._own.process = None
             with suppress(OSError), process:
                 pass
-            raise _ending(process.returncode) from None
+            raise _ending(process.returncode, time.monotonic() - started) from None
         return result
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -77,15 +78,16 @@ class LocalPool:
                 stdout=subprocess.PIPE,
                 stderr=None if is_debugging() else subprocess.DEVNULL,
                 env={**os.environ, **_ONE_THREAD},
-                start_new_session=True,  # Ctrl-C is for the scan, which then ends its workers
+                **processes.APART,  # Ctrl-C is for the scan, which then ends its workers
             )
             self._started.append(process)
         return process
 
 
-def _ending(status: int) -> Exception:
-    if status == -signal.SIGPROF:
+def _ending(status: int, seconds: float) -> Exception:
+    crash = processes.crash_name(status)
+    if crash == "SIGPROF" or (status == 1 and seconds >= limits.SECONDS):  # see `limit_time`
         return WorkerDied(f"reading it took more than {limits.SECONDS} s")
-    if status < 0:
-        return WorkerDied(f"its reader ended with {signal.Signals(-status).name}")
+    if crash:
+        return WorkerDied(f"its reader ended with {crash}")
     return RuntimeError(f"a worker exited with status {status}")

@@ -10,9 +10,9 @@ from dryfit.evidence.survey import Flaw, Item, Limit, Reading, Role
 from dryfit.formats.byte_sources import LocalFile, RemoteFile, is_url
 from dryfit.formats.readers import Format, guarded
 from dryfit.formats.request import Request
+from dryfit.system import files
 
 _REQUESTS_AT_ONCE = 16
-_READ_ONLY = os.O_RDONLY | os.O_NONBLOCK  # a FIFO must not hold the scan up
 
 
 class Chunk(NamedTuple):
@@ -37,30 +37,25 @@ def read_chunk(chunk: Chunk, starting: Callable[[int], object] | None = None) ->
     request = Request(chunk.decode, chunk.role, chunk.limit)
     module, noun = chunk.format
     readings: list[Reading] = []
-    try:
-        folder = os.open("/" if all(map(os.path.isabs, chunk.paths)) else chunk.folder, os.O_RDONLY)
-    except OSError:
+    if not os.path.isdir(chunk.folder) and not all(map(os.path.isabs, chunk.paths)):
         return Result([Item(gap=f"a worker cannot open {chunk.folder}")] * len(chunk.paths), {})
-    try:
-        for path in chunk.paths:
-            if path in chunk.known:
-                readings.append(chunk.known[path])
-                continue
+    for path in chunk.paths:
+        if path in chunk.known:
+            readings.append(chunk.known[path])
+            continue
+        try:
+            descriptor = os.open(os.path.join(chunk.folder, path), files.READ_ONLY)
             try:
-                descriptor = os.open(path, _READ_ONLY, dir_fd=folder)
-                try:
-                    source = LocalFile(descriptor)
-                    if starting is not None:
-                        starting(source.size)
-                    readings.append(guarded.read(module, noun, source, request))
-                finally:
-                    os.close(descriptor)
-            except FileNotFoundError:
-                readings.append(Item(gap="it was listed, but a worker did not find it"))
-            except OSError as error:
-                readings.append(Item(flaw=Flaw(f"cannot be read: {str(error.strerror).lower()}")))
-    finally:
-        os.close(folder)
+                source = LocalFile(descriptor)
+                if starting is not None:
+                    starting(source.size)
+                readings.append(guarded.read(module, noun, source, request))
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            readings.append(Item(gap="it was listed, but a worker did not find it"))
+        except OSError as error:
+            readings.append(Item(flaw=Flaw(f"cannot be read: {str(error.strerror).lower()}")))
     return Result(readings, request.seen)
 
 

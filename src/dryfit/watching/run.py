@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from dryfit.evidence.plan import REAL_RUN
 from dryfit.evidence.run import Ending
 from dryfit.launch import real_run
 from dryfit.launch.command import resolve
+from dryfit.system import processes
 
 
 def run(words: Sequence[str], module: bool, destinations: Sequence[Path]) -> NoReturn:
@@ -22,7 +22,7 @@ def run(words: Sequence[str], module: bool, destinations: Sequence[Path]) -> NoR
     try:
         command = resolve(words[0], words[1:], module=module)
     except ScriptSyntaxError:  # Python says so in its own way, with its own status
-        os.execv(sys.executable, [sys.executable, *given])
+        sys.exit(processes.run_in_foreground([sys.executable, *given]))
     if command.kind == "notebook":
         raise UsageError(f"{words[0]} is a notebook; put `%load_ext dryfit` in its first cell")
 
