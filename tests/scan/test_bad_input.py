@@ -192,7 +192,7 @@ def test_headers_that_promise_too_much():
 def test_a_reader_that_goes_wrong_costs_only_its_file(fault, said, monkeypatch):
     sabotage = f"""
 import os, signal
-from dryfit.scanning.formats import jpeg
+from dryfit.formats.readers import jpeg
 quick = jpeg.quick
 def faulty(source):
     if b"poison" in source.head:

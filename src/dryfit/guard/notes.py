@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
+from dryfit.system import files
+
 _MOST = 20  # from one process: an upload in a loop must not flood the report
 _given: set[tuple[str, str]] = set()
 
@@ -40,7 +42,7 @@ def _append(path: str, text: str, once_full: str) -> None:
     if (path, text) in _given:
         return
     _given.add((path, text))
-    with contextlib.suppress(OSError), open(path, "ab") as file:
+    with contextlib.suppress(OSError), open(files.open_to_append(path), "wb") as file:
         file.write(text.replace("\n", " ").encode(errors="replace") + b"\n")
 
 

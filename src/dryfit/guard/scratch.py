@@ -15,7 +15,7 @@ from dryfit.errors import UsageError
 from dryfit.guard import config
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.undo import remove_made
-from dryfit.system import descendants, locks
+from dryfit.system import descendants, files, locks
 
 _PREFIX = "dryfit-scratch-"
 _LEAST_ROOM = 4 << 20
@@ -29,7 +29,7 @@ class Scratch:
         parent = _choose_parent()
         _sweep(parent)
         try:
-            if free_bytes(parent) < _LEAST_ROOM:
+            if files.free_bytes(parent) < _LEAST_ROOM:
                 raise OSError(0, "no room left")
             self.path = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
         except OSError as error:
@@ -40,10 +40,6 @@ class Scratch:
     def close(self) -> None:
         remove_tree(self.path)
         locks.release(self.lock)
-
-
-def free_bytes(folder: str) -> int:
-    return shutil.disk_usage(folder).free
 
 
 def _choose_parent() -> str:

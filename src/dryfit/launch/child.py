@@ -29,7 +29,7 @@ class Child:
         self._on_output = on_output
         self._notes: list[str] = []
         self._status: int | None = None
-        self._reserve = min(_MOST_RESERVE, scratch.free_bytes(run.folder) // 10)
+        self._reserve = min(_MOST_RESERVE, files.free_bytes(run.folder) // 10)
         self._output, output = os.pipe()
         self._open_pipes = [self._output]
         streams = {"stdin": stdin.rewind(), "stdout": output, "stderr": output}
@@ -91,6 +91,6 @@ class Child:
 
     def _spare_the_disk(self) -> None:
         """Stop before the disk is full, since a real training run may be writing to it."""
-        if self._status is None and scratch.free_bytes(self.run.folder) < self._reserve:
+        if self._status is None and files.free_bytes(self.run.folder) < self._reserve:
             self._notes.append(notes.no_room(self.run.folder))
             self.stop()

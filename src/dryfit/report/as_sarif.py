@@ -126,7 +126,7 @@ def _uri(file: str) -> str:
     root = next((f for f in (folder, *folder.parents) if os.path.exists(f / ".git")), folder)
     if not path.is_relative_to(root):
         return path.as_uri()
-    return quote(os.fsencode(path.relative_to(root)))
+    return quote(os.fsencode(path.relative_to(root).as_posix()))
 
 
 def _message(*lines: str) -> Json:

@@ -50,6 +50,15 @@ def readable(pipes: Sequence[int], seconds: float | None) -> list[int]:
     return [pipe for pipe, _ in events.poll(seconds and seconds * 1000)]
 
 
+def free_bytes(folder: str) -> int:
+    import shutil  # slow to import, and the script's interpreters do not need it
+
+    try:
+        return shutil.disk_usage(folder).free
+    except AttributeError:  # this Python cannot tell
+        return sys.maxsize
+
+
 def is_own(status: os.stat_result) -> bool:
     """Whether a file is this user's. Windows gives each user a temporary folder of their own."""
     return not hasattr(os, "geteuid") or status.st_uid == os.geteuid()

@@ -11,6 +11,8 @@ from typing import Any
 
 # Whether the keeper, and the reporter of a real run, have the calls that they are built on.
 CAN_FORK = hasattr(os, "fork") and hasattr(select, "poll") and hasattr(signal, "SIGKILL")
+# On macOS, the system's own libraries may crash in a fork of a process that has used them.
+CAN_FORK_LIBRARIES = CAN_FORK and sys.platform != "darwin"
 KILL = 9  # SIGKILL. On Windows, `os.kill` ends a process with any number, and makes it the status.
 _FIRST_WINDOWS_CRASH = 0xC0000000
 

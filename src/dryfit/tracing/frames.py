@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from dryfit.evidence import cells
 from dryfit.evidence.graph import Library, Place, Stack
+from dryfit.system.paths import shown, slashed
 
 Owner = Literal["user", "library", "engine", "runtime"]
 
@@ -40,7 +41,7 @@ def owner_of(file: str) -> Owner:
         return "user"
     if file.startswith(("<", _OWN_FOLDER)) or "__autograph_generated_" in file:
         return "runtime"
-    installed = _INSTALLED.match(file)
+    installed = _INSTALLED.match(slashed(file))
     if installed:
         return "engine" if _ENGINE.match(installed[1]) else "library"
     if file.endswith(cells.SUFFIX):
@@ -109,8 +110,8 @@ def _place(file: str, line: int) -> Place:
 
 @functools.cache
 def _library(file: str, line: int, function: str) -> Library:
-    installed = _INSTALLED.match(file)
-    inside = installed[1] if installed else os.path.relpath(file, _installed_beside(file))
+    installed = _INSTALLED.match(slashed(file))
+    inside = installed[1] if installed else shown(file, _installed_beside(file) or "")
     package = inside.split("/")[0].removesuffix(".py")
     root = file[: -len(inside)]
     version = getattr(sys.modules.get(package), "__version__", "") or _version_in(root, package)
@@ -154,14 +155,14 @@ def is_called_from(package: str, depth: int = 8) -> bool:
     """Whether that package, and not the user, made the running call."""
     for frame, _ in itertools.islice(callers(), depth):
         file = frame.f_code.co_filename
-        if f"{package}/src/" in file or owner_of(file) == "user":
+        if f"{package}/src/" in slashed(file) or owner_of(file) == "user":
             return owner_of(file) != "user"
     return False
 
 
 def is_in_a_collective(frame: FrameType) -> bool:
     files = (running.f_code.co_filename for running, _ in itertools.islice(callers(frame), 4))
-    return any(file.endswith("distributed/distributed_c10d.py") for file in files)
+    return any(slashed(file).endswith("distributed/distributed_c10d.py") for file in files)
 
 
 def is_own(file: str) -> bool:

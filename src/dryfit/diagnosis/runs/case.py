@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +20,7 @@ from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
 from dryfit.source.operands import operands_of
 from dryfit.source.project import Project
+from dryfit.system import paths
 
 
 @dataclass
@@ -137,8 +137,7 @@ class Case:
         return f"{self.name(tensor)} is {words.shape(tensor.shape)}"
 
     def path(self, file: str) -> str:
-        inside = self.folder and file.startswith(self.folder.rstrip(os.sep) + os.sep)
-        return os.path.relpath(file, self.folder) if inside else file
+        return paths.shown(file, self.folder) if self.folder else file
 
     def location(self, place: Place) -> Location:
         cell, line = cells.spot_of(self.project.files.get(place.file, ""), place.line)

@@ -9,6 +9,7 @@ from typing import Any
 
 from dryfit.evidence.graph import ANY, Tensor
 from dryfit.frameworks.jax import private, translate
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import keep_frames
 from dryfit.tracing.failure.expression import arguments_of
@@ -128,7 +129,7 @@ class Operators:
 
 
 def _jax_call(frame: FrameType) -> Call | None:
-    file, name = frame.f_code.co_filename, frame.f_code.co_name.strip("_")
+    file, name = slashed(frame.f_code.co_filename), frame.f_code.co_name.strip("_")
     if "/jax/_src/" not in file or not any(p in file for p in ("/numpy/", "/lax/", "/nn/")):
         return None
     given, names = arguments_of(frame), frame.f_locals
@@ -145,7 +146,7 @@ def _jax_call(frame: FrameType) -> Call | None:
 
 def _library_call(frame: FrameType, inside: list[FrameType]) -> Call | None:
     """Optax's losses and Flax's parameters check shapes themselves."""
-    file, name = frame.f_code.co_filename, frame.f_code.co_name
+    file, name = slashed(frame.f_code.co_filename), frame.f_code.co_name
     pair = arrays.arrays_in(arguments_of(frame)[:2])
     if "/optax/losses/" in file and len(pair) == 2:
         classes = "one-hot" if "softmax" in name else "same"

@@ -21,6 +21,7 @@ from dryfit.evidence.graph import Op, Stack
 from dryfit.frameworks.tensorflow import private, replicas
 from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, stages
 from dryfit.frameworks.tensorflow.signatures import first_misfit
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Source
 from dryfit.tracing.failure.error_notes import note_on
@@ -67,7 +68,9 @@ class Datasets:
     def note_construction(self, original: Any, dataset: Any, /, *args: Any, **kwargs: Any) -> None:
         """Padding and `drop_remainder` are set where the pipeline was built."""
         original(dataset, *args, **kwargs)
-        adapting = (_ADAPTING.search(frame.f_code.co_filename) for frame, _ in frames.callers())
+        adapting = (
+            _ADAPTING.search(slashed(frame.f_code.co_filename)) for frame, _ in frames.callers()
+        )
         if not self._session.ending and not any(adapting):
             self._built_at.set(dataset, frames.user_stack())
 

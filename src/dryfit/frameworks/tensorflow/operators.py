@@ -11,6 +11,7 @@ import tensorflow as tf
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.tensorflow import private
 from dryfit.frameworks.tensorflow.translate import translate
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import keep_frames
 from dryfit.tracing.failure.expression import arguments_of
@@ -115,8 +116,8 @@ def _failed_call(stack: list[FrameType]) -> Call | None:
     """No callback fires for an op that fails, but its generated wrapper's frame holds it all."""
     found = None
     for frame in stack:
-        file, name = frame.f_code.co_filename, frame.f_code.co_name
-        if frames.owner_of(file) == "user":
+        file, name = slashed(frame.f_code.co_filename), frame.f_code.co_name
+        if frames.owner_of(frame.f_code.co_filename) == "user":
             break
         if "/tensorflow/" not in file:
             continue

@@ -16,6 +16,7 @@ from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.run import Specimen
 from dryfit.frameworks.tensorflow import private
+from dryfit.system.paths import slashed
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.feeds import Source, rows_of_batch
 from dryfit.tracing.failure.error_notes import chain, note_on
@@ -202,4 +203,4 @@ def _paths_in(value: Any) -> tuple[str, ...]:
         if isinstance(leaf, tf.Tensor) and leaf.dtype == tf.string and not leaf.shape.rank
     ]
     names = [os.fsdecode(text) for text in scalars if len(text) < _LONGEST_PATH]
-    return tuple(os.path.abspath(name) for name in names if os.path.isfile(name))
+    return tuple(slashed(os.path.abspath(name)) for name in names if os.path.isfile(name))

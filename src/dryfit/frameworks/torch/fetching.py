@@ -21,6 +21,7 @@ from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
 from dryfit.evidence.run import Failure, Stage
 from dryfit.frameworks.torch import private
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.feeds import error_text, files_by_row
@@ -161,7 +162,7 @@ class Fetching:
     def _pack(self, error: Exception, parcel: Parcel) -> None:
         note, worker = note_on(error), get_worker_info()
         files = [frame.f_code.co_filename for frame, _, _ in frames.frames_of(error)]
-        if any(file.endswith("data/_utils/collate.py") for file in files):
+        if any(slashed(file).endswith("data/_utils/collate.py") for file in files):
             note.op = Op("collate", "batch")
         parcel.error = error
         if worker is not None:

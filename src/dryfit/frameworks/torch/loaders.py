@@ -16,6 +16,8 @@ from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Stack
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.fetching import Fetching, Parcel, Tap, underlying
+from dryfit.system.paths import slashed
+from dryfit.system.processes import CAN_FORK_LIBRARIES
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Source
 from dryfit.tracing.failure.error_notes import note_on
@@ -102,7 +104,9 @@ class Loaders:
                 source = self._source(loader)
                 source.begin_pass()
                 callers = itertools.islice(frames.callers(), 8)
-                source.in_order = any("/accelerate/" in f.f_code.co_filename for f, _ in callers)
+                source.in_order = any(
+                    "/accelerate/" in slashed(f.f_code.co_filename) for f, _ in callers
+                )
                 current = Pass(source, self._ends.setdefault((source, frames.user_stack()), Ends()))
         if current is None:
             return original(loader)
@@ -197,7 +201,7 @@ class Loaders:
         ledger, number = self._session.feeds.ledger, source.feed.dataset
         unread = [p for p in positions if not ledger.has(number, int(p))]
         reader = _RowReader(self.fetching, base, unread)
-        many = workers if len(unread) > 10 * _CENSUS_CHUNK else 0
+        many = workers if len(unread) > 10 * _CENSUS_CHUNK and CAN_FORK_LIBRARIES else 0
         context = "fork" if many else None
         loader = DataLoader(
             reader,

@@ -20,6 +20,7 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
 
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 
 __all__ = [
@@ -125,7 +126,9 @@ def call_in(frame: FrameType) -> tuple[Any, Any, Any] | None:
     if code is _module.Module._call_impl.__code__:
         names = frame.f_locals
         return names["self"], names["args"], names["kwargs"]
-    if code.co_name == "compile_wrapper" and code.co_filename.endswith("_dynamo/eval_frame.py"):
+    if code.co_name == "compile_wrapper" and slashed(code.co_filename).endswith(
+        "_dynamo/eval_frame.py"
+    ):
         names = frame.f_locals
         is_function = isinstance(names["fn"], FunctionType) and frames.is_users(names["fn"])
         return (names["fn"], names["args"], names["kwargs"]) if is_function else None

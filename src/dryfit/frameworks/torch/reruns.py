@@ -18,6 +18,7 @@ from dryfit.frameworks.torch.modules import Modules, is_built_in, is_plain
 from dryfit.frameworks.torch.no_mutation import Untouched
 from dryfit.frameworks.torch.operators import Tracer
 from dryfit.frameworks.torch.translate import translate
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import chain, joined_frames, note_on
 from dryfit.tracing.failure.expression import arguments_of
@@ -170,6 +171,6 @@ def _failed_function(stack: list[FrameType]) -> Call | None:
         file = frame.f_code.co_filename
         if frames.owner_of(file) == "user":
             break
-        if file.endswith(("torch/nn/functional.py", "torch/functional.py")):
+        if slashed(file).endswith(("torch/nn/functional.py", "torch/functional.py")):
             found = frame
     return found and translate(found.f_code.co_name, arguments_of(found), {})

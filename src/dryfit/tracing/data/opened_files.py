@@ -12,14 +12,15 @@ from typing import Any
 
 from dryfit.evidence.graph import Stack
 from dryfit.patching import auditing
+from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 
 _MOST_RECENT, _FEW_RECENT = 200_000, 4096
 _MOST_SETTINGS = 30
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
-_NOT_DATA = (".py", ".pyc", ".so", ".pth", ".lock", ".journal", ".ttf")
+_NOT_DATA = (".py", ".pyc", ".so", ".pyd", ".dll", ".pth", ".lock", ".journal", ".ttf")
 _COPIERS = ("shutil.py", "tempfile.py")
-_STANDARD_ZIP = os.path.join(os.path.dirname(os.path.dirname(os.__file__)), "python3")
+_STANDARD_ZIP = slashed(os.path.dirname(os.path.dirname(os.__file__))) + "/python3"
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/share/", _STANDARD_ZIP)
 
 
@@ -70,7 +71,7 @@ class OpenedFiles:
         """Also called for native readers, which raise no audit event."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return
-        name = path if type(path) is str else os.fsdecode(path)
+        name = slashed(path if type(path) is str else os.fsdecode(path))
         if name.endswith(_NOT_DATA) or name.startswith(_SYSTEM) or "-packages/" in name:
             return
         name, thread = self._absolute(name), self._thread
@@ -89,8 +90,8 @@ class OpenedFiles:
             self.folders.add(name.rpartition("/")[0] or "/")
 
     def _absolute(self, name: str) -> str:
-        if "./" in name or "//" in name:
-            return os.path.abspath(name)
+        if "./" in name or "//" in name or os.name == "nt":
+            return slashed(os.path.abspath(name))
         if name.startswith("/"):
             return name
         self._folder = self._folder or os.path.join(os.getcwd(), "")
@@ -106,11 +107,11 @@ class OpenedFiles:
             return
         path, _, flags = arguments
         try:
-            if not flags & (os.O_WRONLY | os.O_RDWR | os.O_DIRECTORY):
+            if not flags & (os.O_WRONLY | os.O_RDWR | getattr(os, "O_DIRECTORY", 0)):
                 loading = self._thread.collected is not None
                 if loading or not sys._getframe(2).f_code.co_filename.endswith(_COPIERS):
                     self.note(path)
             elif self._counts and self.training and not isinstance(path, int):
-                self._seen.add(hash(os.path.abspath(os.fsdecode(path))))
+                self._seen.add(hash(slashed(os.path.abspath(os.fsdecode(path)))))
         except (OSError, ValueError, TypeError):
             return  # raising here would fail the script's own `open`

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape, Tensor
+from dryfit.system.paths import slashed
 
 _UNREADABLE = (KeyError, OSError, ValueError, EOFError, wave.Error)
 
@@ -55,7 +56,7 @@ def _neighbours(
 ) -> Iterator[tuple[str, Shape]]:
     for folder in sorted(filter(os.path.isdir, folders)):
         for name in sorted(os.listdir(folder)):
-            file = os.path.join(folder, name)
+            file = slashed(os.path.join(folder, name))
             if name.endswith(suffix) and not is_late() and os.path.isfile(file):
                 if (header := _stored_shape(file)) is not None:
                     yield file, header
