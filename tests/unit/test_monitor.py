@@ -5,9 +5,9 @@ import io
 import pytest
 
 from dryfit.checking.monitor import Monitor
-from dryfit.checking.run_record import Dossier
+from dryfit.checking.run_record import RunRecord
 from dryfit.evidence.graph import Op, Tensor
-from dryfit.evidence.journal import Notepad
+from dryfit.evidence.journal import MemoryJournal
 from dryfit.evidence.plan import Budget
 from dryfit.evidence.run import Closed, Ending, Failure, Progress
 from dryfit.report.live import Live
@@ -21,8 +21,8 @@ IN_THE_MODEL = Failure("RuntimeError", "size 3 must match size 5", op=ADDITION, 
 
 class Attempt:
     def __init__(self, seconds=None):
-        self.now, self.said, self._journal = 100.0, io.StringIO(), Notepad()
-        self._record = Dossier(self._journal)
+        self.now, self.said, self._journal = 100.0, io.StringIO(), MemoryJournal()
+        self._record = RunRecord(self._journal)
         live = Live(self.said, self.said)
         self._monitor = Monitor(self._record, live, Budget(), seconds, lambda: self.now)
 

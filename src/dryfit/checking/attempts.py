@@ -23,7 +23,7 @@ from dryfit.report.live import Live
 from dryfit.report.outcome import Outcome
 
 if TYPE_CHECKING:
-    from dryfit.checking.run_record import Dossier
+    from dryfit.checking.run_record import RunRecord
 
 _WHILE_THE_SCRIPT_STARTS = ("dryfit.checking.verdict", "dryfit.report.terminal")
 _MOST_ATTEMPTS = 4
@@ -41,26 +41,26 @@ def rehearse(
     plan = _first_plan(full)
     doubted, shortened, allowance, started = None, False, None, time.monotonic()
     for remaining in reversed(range(_MOST_ATTEMPTS)):
-        dossier = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
+        record = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
         from dryfit.checking import retry
         from dryfit.checking.judgement import Judgement
         from dryfit.checking.verdict import Ended, conclude
 
         may_go_on = remaining and not interruption.reason
-        if may_go_on and dossier.is_deadlocked and not plan.computes_all:
+        if may_go_on and record.is_deadlocked and not plan.computes_all:
             # Their weights differ, so ranks can take different branches, as real ones would not.
             plan = dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
             live.say("the ranks were waiting for each other; running them again in step")
             continue
         try:
-            judgement = Judgement(dossier, plan)
-            progress, doubt = dossier.trainer.progress, judgement.doubt
+            judgement = Judgement(record, plan)
+            progress, doubt = record.trainer.progress, judgement.doubt
             following = retry.next_plan(plan, *doubt, progress) if doubt else None
             if doubt is None or following is None or not may_go_on:
                 ended = Ended(interruption.reason, interruption.signalled, doubted, shortened)
-                return conclude(dossier, judgement, ended, launcher.guard, ignore)
+                return conclude(record, judgement, ended, launcher.guard, ignore)
         except Exception as error:
-            return _own_bug(dossier, launcher.guard, error)
+            return _own_bug(record, launcher.guard, error)
         doubted, shortened, plan = doubt[0], bool(progress.shortened_passes), following
         allowance = allowance or time.monotonic() - started + plan.budget.retry
         live.say("running the script again, with more of its steps computed")
@@ -75,19 +75,19 @@ def _attempt(
     seconds: float | None,
     *,
     pictures: bool,
-) -> Dossier:
+) -> RunRecord:
     with launcher.start(plan.to_json()) as child:
         for module in _WHILE_THE_SCRIPT_STARTS:
             importlib.import_module(module)
         from dryfit.checking.monitor import follow
 
-        dossier = follow(child, live, interruption, plan.budget, seconds)
+        record = follow(child, live, interruption, plan.budget, seconds)
         if pictures:  # now, before the guard drops the files that the script made
             from dryfit.checking.pictures import take_pictures
 
-            dossier.pictures = take_pictures(dossier, plan, child.run)
-    dossier.guard_notes = child.notes()
-    return dossier
+            record.pictures = take_pictures(record, plan, child.run)
+    record.guard_notes = child.notes()
+    return record
 
 
 def _first_plan(full: bool) -> Plan:
@@ -97,10 +97,10 @@ def _first_plan(full: bool) -> Plan:
     return Plan(full=full, shorten=not full, budget=budget)
 
 
-def _own_bug(dossier: Dossier, guard: str, error: Exception) -> Outcome:
+def _own_bug(record: RunRecord, guard: str, error: Exception) -> Outcome:
     """Whatever went wrong in dryfit, the user still sees what went wrong in the script."""
     show_if_debugging()
-    progress, failure = dossier.trainer.progress, dossier.failure
+    progress, failure = record.trainer.progress, record.failure
     reason = f"the diagnosis: dryfit itself failed with {error!r}"
     covered = Coverage(progress.steps, progress.computed, progress.samples, guard, (reason,))
     return Outcome(

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from dryfit.checking import retry
-from dryfit.checking.run_record import Dossier
+from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
@@ -19,24 +19,22 @@ from dryfit.source import comments
 
 
 class Judgement:
-    def __init__(self, dossier: Dossier, plan: Plan) -> None:
-        self._dossier = dossier
-        self._base = dossier.case()
+    def __init__(self, record: RunRecord, plan: Plan) -> None:
+        self._record = record
+        self._base = record.case()
         self.crash: Candidate | None = None
         # A failure that replay may have caused, with the cause that it would have had.
         self.doubt: tuple[Failure, Candidate | None] | None = None
         self._swallowed: list[tuple[Swallowed, Candidate, Progress]] = []
-        self._bases = {
-            name: self._base_of(name) for name in dossier.ranks or [dossier.trainer_name]
-        }
+        self._bases = {name: self._base_of(name) for name in record.ranks or [record.trainer_name]}
         for name, base in self._bases.items():
-            for caught in dossier.processes[name].all(Swallowed):
+            for caught in record.processes[name].all(Swallowed):
                 candidate = diagnose.explain(dataclasses.replace(base, failure=caught.failure))
                 if candidate is not None and retry.is_trusted(caught.failure, candidate, plan):
-                    self._swallowed.append((caught, candidate, dossier.processes[name].progress))
+                    self._swallowed.append((caught, candidate, record.processes[name].progress))
                 elif candidate is not None:
                     self.doubt = (caught.failure, candidate)
-        if (failure := dossier.failure) is not None:
+        if (failure := record.failure) is not None:
             candidate = diagnose.explain(dataclasses.replace(self._base, failure=failure))
             if retry.is_trusted(failure, candidate, plan):
                 self.crash = candidate
@@ -48,7 +46,7 @@ class Judgement:
         return self._base.troubles
 
     def _base_of(self, process: str) -> Case:
-        return dataclasses.replace(self._base, datasets=self._dossier.case(name=process).datasets)
+        return dataclasses.replace(self._base, datasets=self._record.case(name=process).datasets)
 
     def findings(self, ignored: Collection[str]) -> tuple[Finding, ...]:
         """One for each fault, errors first."""
@@ -78,7 +76,7 @@ class Judgement:
             )
             yield candidate, diagnose.finding_of(candidate, "error" if fatal else "warning", [note])
         for name, base in self._bases.items():
-            process = self._dossier.processes[name]
+            process = self._record.processes[name]
             silent = [diagnose.overflowing(base, overflow) for overflow in process.all(Overflow)]
             silent += [v for trace in process.all(Trace) for v in diagnose.suspicious(base, trace)]
             yield from ((v, diagnose.finding_of(v, "warning")) for v in silent if v is not None)

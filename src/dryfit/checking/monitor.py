@@ -8,7 +8,7 @@ from contextlib import suppress
 from dryfit.checking import retry
 from dryfit.checking.forecast import Forecast
 from dryfit.checking.interruption import Interruption
-from dryfit.checking.run_record import Dossier
+from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis.runs import diagnose
 from dryfit.evidence import messages
 from dryfit.evidence.journal import Reader
@@ -20,17 +20,17 @@ from dryfit.report.live import Live
 
 def follow(
     child: Child, live: Live, interruption: Interruption, budget: Budget, seconds: float | None
-) -> Dossier:
-    dossier = Dossier(Reader(child.evidence_folder))
-    monitor = Monitor(dossier, live, budget, seconds)
+) -> RunRecord:
+    record = RunRecord(Reader(child.evidence_folder))
+    monitor = Monitor(record, live, budget, seconds)
     while (status := child.wait(budget.poll)) is None:
-        dossier.update()
+        record.update()
         if interruption.reason or monitor.is_over():
             child.stop()
             break
-    dossier.update()
-    dossier.status = status
-    return dossier
+    record.update()
+    record.status = status
+    return record
 
 
 class Monitor:
@@ -38,13 +38,13 @@ class Monitor:
 
     def __init__(
         self,
-        dossier: Dossier,
+        record: RunRecord,
         live: Live,
         budget: Budget,
         seconds: float | None,
         now: Clock = time.monotonic,
     ) -> None:
-        self._dossier, self._live, self._budget, self._now = dossier, live, budget, now
+        self._record, self._live, self._budget, self._now = record, live, budget, now
         self._deadline = None if seconds is None else now() + seconds
         self._failed_at: float | None = None
         self._announced = self._closing = self._advised = False
@@ -53,8 +53,8 @@ class Monitor:
         self._samples, self._read_at = 0, now()
 
     def is_over(self) -> bool:
-        dossier, budget, now = self._dossier, self._budget, self._now()
-        lead, progress = dossier.lead, dossier.progress
+        record, budget, now = self._record, self._budget, self._now()
+        lead, progress = record.lead, record.progress
         failure = lead.failure
         self._forecast.note(now, progress)
         left = self._forecast.seconds_left
@@ -71,8 +71,8 @@ class Monitor:
             self._live.loading_is_slow(left or 0)
         if progress.steps != self._steps:
             self._steps, self._stepped_at = progress.steps, now
-        dossier.stood_still = now - self._stepped_at > budget.standstill
-        if dossier.all_ranks_expired or (failure and lead.is_rank and lead.closed):
+        record.stood_still = now - self._stepped_at > budget.standstill
+        if record.all_ranks_expired or (failure and lead.is_rank and lead.closed):
             return True
         if lead.closed and not self._closing:
             self._closing = True
@@ -89,10 +89,10 @@ class Monitor:
         elif now - self._read_at > budget.stalled_search:
             return True
         late = self._deadline is not None and now > self._deadline
-        return late or (dossier.was_stopped_by_rule and dossier.trainer is not dossier.main)
+        return late or (record.was_stopped_by_rule and record.trainer is not record.main)
 
     def _announce(self, failure: Failure) -> None:
-        case = self._dossier.case(failure)
+        case = self._record.case(failure)
         candidate = diagnose.explain(case)
         in_data = failure.stage in ("sample", "batching")
         if not retry.is_trusted(failure, candidate) and not in_data:

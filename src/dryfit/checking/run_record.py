@@ -15,8 +15,8 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.data import Tally
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.graph import Shape
-from dryfit.evidence.journal import Notepad, Reader
-from dryfit.evidence.run import Closed, Ending, Failure, Gap, Progress, Sources, Specimen
+from dryfit.evidence.journal import MemoryJournal, Reader
+from dryfit.evidence.run import Closed, Ending, Failure, Gap, Progress, SampleFailure, Sources
 from dryfit.source.project import Project
 
 if TYPE_CHECKING:
@@ -43,19 +43,24 @@ class Process:
 
     @property
     def failure(self) -> Failure | None:
-        """What ended it, with the operation of a specimen where the error itself showed none."""
+        """What ended it, with the operation of a `SampleFailure` if the error showed none."""
         failure = self.ending.failure if self.ending else None
-        specimens = self.all(Specimen)
-        if failure is None or failure.op is not None or failure.stage != "sample" or not specimens:
+        sample_failures = self.all(SampleFailure)
+        if (
+            failure is None
+            or failure.op is not None
+            or failure.stage != "sample"
+            or not sample_failures
+        ):
             return failure
-        seen = specimens[0].failure
+        seen = sample_failures[0].failure
         return dataclasses.replace(
             failure, op=seen.op, at=seen.at, texts=seen.texts, code=seen.code
         )
 
 
-class Dossier:
-    def __init__(self, reader: Reader | Notepad) -> None:
+class RunRecord:
+    def __init__(self, reader: Reader | MemoryJournal) -> None:
         self.processes: defaultdict[str, Process] = defaultdict(Process)
         self.sources: dict[str, str] = {}
         self.status: int | None = None  # the script's, unless the supervisor stopped it

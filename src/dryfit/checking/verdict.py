@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from dryfit.checking import coverage
 from dryfit.checking.judgement import Judgement
-from dryfit.checking.run_record import Dossier
+from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import cells
@@ -39,20 +39,20 @@ class Ended:
 
 
 def conclude(
-    dossier: Dossier, judgement: Judgement, ended: Ended, guard: str, ignored: Collection[str]
+    record: RunRecord, judgement: Judgement, ended: Ended, guard: str, ignored: Collection[str]
 ) -> Outcome:
-    findings, progress, case = judgement.findings(ignored), dossier.progress, dossier.case()
-    verdict, reason, shown = _verdict(dossier, judgement, ended)
-    failure = dossier.failure
+    findings, progress, case = judgement.findings(ignored), record.progress, record.case()
+    verdict, reason, shown = _verdict(record, judgement, ended)
+    failure = record.failure
     left_out = [
         *([reason] if reason else []),
         *coverage.left_out(progress, ended=verdict == "fits"),
         *coverage.unreached(
             case, () if verdict == "fits" else failure.at if failure else progress.at
         ),
-        *dossier.gaps,
+        *record.gaps,
         *judgement.troubles,
-        *dossier.guard_notes,
+        *record.guard_notes,
     ]
     if any(finding.severity == "error" for finding in findings):
         verdict = "faulty"
@@ -67,7 +67,7 @@ def conclude(
         _with_cells(shown, case),
         cut_short=bool(ended.interruption) and unread,
         remarks=tuple(_idle_comments(case)),
-        pictures=dossier.pictures,
+        pictures=record.pictures,
     )
 
 
@@ -91,9 +91,9 @@ def _idle_comments(case: Case) -> Iterator[str]:
                 )
 
 
-def _verdict(dossier: Dossier, judgement: Judgement, ended: Ended) -> tuple[Verdict, str, str]:
+def _verdict(record: RunRecord, judgement: Judgement, ended: Ended) -> tuple[Verdict, str, str]:
     """The verdict but for swallowed errors, what it leaves uncovered, and a traceback to show."""
-    failure, ending = dossier.failure, dossier.main.ending
+    failure, ending = record.failure, record.main.ending
     if judgement.crash is not None:
         return "faulty", "the steps after the fault", ""
     if ended.signalled:
@@ -101,36 +101,36 @@ def _verdict(dossier: Dossier, judgement: Judgement, ended: Ended) -> tuple[Verd
     if failure is not None and (judgement.doubt is None or judgement.doubt[0] is not failure):
         return (
             "inconclusive",
-            _failed(dossier, failure),
+            _failed(record, failure),
             "" if failure.error == "SystemExit" else failure.traceback,
         )
-    exited_cleanly = dossier.status == 0 and not dossier.was_stopped_by_rule  # as by `os._exit`
+    exited_cleanly = record.status == 0 and not record.was_stopped_by_rule  # as by `os._exit`
     if failure is None and (ending.how == "finished" if ending else exited_cleanly):
         return "fits", "", ""
     if ended.interruption:
         return "partial", f"the rest of the run: {ended.interruption}", ""
     if (doubted := failure or ended.doubted) is not None:
-        return _in_doubt(dossier, doubted, ended)
-    if dossier.status is not None and not dossier.was_stopped_by_rule:
-        return "inconclusive", _died(dossier, dossier.status), ""
-    if dossier.is_deadlocked:
+        return _in_doubt(record, doubted, ended)
+    if record.status is not None and not record.was_stopped_by_rule:
+        return "inconclusive", _died(record, record.status), ""
+    if record.is_deadlocked:
         return "partial", "the rest of the run: the ranks were waiting for each other", ""
     return "partial", "the rest of the run: it had stopped meeting anything new", ""
 
 
-def _failed(dossier: Dossier, failure: Failure) -> str:
-    where = f" at {dossier.case().where(failure.at[0])}" if failure.at else ""
+def _failed(record: RunRecord, failure: Failure) -> str:
+    where = f" at {record.case().where(failure.at[0])}" if failure.at else ""
     if failure.error == "SystemExit":
-        return f"the rest of the run: the script exited with status {dossier.status}{where}"
+        return f"the rest of the run: the script exited with status {record.status}{where}"
     return (
         f"the rest of the run: the script failed{where} with {failure.error}, "
         f"which is no shape fault: {failure.message[:200]}"
     )
 
 
-def _in_doubt(dossier: Dossier, failure: Failure, ended: Ended) -> tuple[Verdict, str, str]:
+def _in_doubt(record: RunRecord, failure: Failure, ended: Ended) -> tuple[Verdict, str, str]:
     """Real training would take too long to reach the point where replay met a failure."""
-    where = dossier.case().where(failure.at[0]) if failure.at else "the end of training"
+    where = record.case().where(failure.at[0]) if failure.at else "the end of training"
     needs_values = failure.error in _ERRORS_OF_VALUES or failure.op is not None
     if ended.was_shortened or needs_values:
         return (
@@ -145,13 +145,13 @@ def _in_doubt(dossier: Dossier, failure: Failure, ended: Ended) -> tuple[Verdict
     return "inconclusive", text, failure.traceback
 
 
-def _died(dossier: Dossier, status: int) -> str:
-    at = dossier.trainer.progress.at
-    where = f", last seen at {dossier.case().where(at[0])}" if at else ""
+def _died(record: RunRecord, status: int) -> str:
+    at = record.trainer.progress.at
+    where = f", last seen at {record.case().where(at[0])}" if at else ""
     if (name := processes.crash_name(status)) is None:
         return f"the rest of the run: the script exited with status {status}{where}"
     # The guard also kills a script, when the disk is nearly full, and says so itself.
     hint = (
-        ", as when memory runs out" if -status == processes.KILL and not dossier.guard_notes else ""
+        ", as when memory runs out" if -status == processes.KILL and not record.guard_notes else ""
     )
     return f"the rest of the run: the script was killed by {name}{hint}{where}"

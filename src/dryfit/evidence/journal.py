@@ -68,7 +68,7 @@ class Reader:
                 yield from _decoded(line)
 
 
-class Notepad:
+class MemoryJournal:
     """Writer and reader in one, for a program that watches itself and must leave no file."""
 
     def __init__(self) -> None:

@@ -73,7 +73,7 @@ class Swallowed:
 
 
 @dataclass(frozen=True, slots=True)
-class Specimen:
+class SampleFailure:
     """One sample's failure inside a data pipeline, met again where it could be traced."""
 
     failure: Failure

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dryfit.evidence.journal import Notepad, Writer
+from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import REAL_RUN, Plan
 from dryfit.frameworks import hooks
 from dryfit.tracing import ending
@@ -39,12 +39,12 @@ def end_if_it_trained() -> None:
 
 
 @contextmanager
-def watching(notepad: Notepad) -> Iterator[Session | None]:
+def watching(journal: MemoryJournal) -> Iterator[Session | None]:
     """Watch real training inside the block. None where dryfit is at work here already."""
     if _sessions:
         yield None
         return
-    session = Session(notepad, REAL_RUN)
+    session = Session(journal, REAL_RUN)
     _sessions.append(session)
     try:
         hooks.attach(session)

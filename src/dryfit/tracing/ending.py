@@ -7,7 +7,7 @@ from typing import Any
 
 from dryfit.evidence import messages
 from dryfit.evidence.run import Closed, Ending, Failure
-from dryfit.tracing.data.read_remaining import take_census
+from dryfit.tracing.data.read_remaining import read_remaining
 from dryfit.tracing.failure import real_crash
 from dryfit.tracing.failure.error_notes import chain
 from dryfit.tracing.session import Session
@@ -22,14 +22,14 @@ def end(session: Session, error: BaseException | None) -> bool:
         real_crash.record_end(session, error)
         return True
     failure = _close_last_step(session, error)
-    session.feeds.ledger.flush()
+    session.feeds.sample_log.flush()
     session.heartbeat.report()
     how: Any = "exited" if isinstance(error, SystemExit) else "raised"
     session.write_with_sources(Ending(how if failure else "finished", failure, time.time()))
-    if _needs_census(session, failure):
+    if _needs_search(session, failure):
         session.heartbeat.start()
         with session.bookkeeping("reading the rest of the data"):
-            take_census(session, failure.batch.feed if failure and failure.batch else None)
+            read_remaining(session, failure.batch.feed if failure and failure.batch else None)
         session.heartbeat.report()
     session.journal.write(Closed())
     if failure is not None and session.rank is not None:
@@ -50,7 +50,7 @@ def _close_last_step(session: Session, error: BaseException | None) -> Failure |
     return failure
 
 
-def _needs_census(session: Session, failure: Failure | None) -> bool:
+def _needs_search(session: Session, failure: Failure | None) -> bool:
     if failure is None:
         return bool(session.steps.overflows or session.failures.reported)
     about_data = failure.stage in ("sample", "batching") or failure.op is not None

@@ -43,9 +43,9 @@ class Heartbeat:
                 shortened_passes=session.shortened_passes,
                 aborted=dict(session.failures.aborted),
                 at=frames.user_stack(main) if main and not session.ending else (),
-                data=session.feeds.ledger.tallies(),
+                data=session.feeds.sample_log.tallies(),
                 rank=session.rank,
-                expired=session.pace.expired,
+                expired=session.stopping.expired,
                 waiting=main is not None and frames.is_in_a_collective(main),
             )
         )
@@ -54,17 +54,17 @@ class Heartbeat:
         session = self._session
         while True:
             time.sleep(session.plan.budget.heartbeat)
-            session.pace.tick()
+            session.stopping.tick()
             # The script may be changing the tables that are read here; the next beat will do.
             with suppress(RuntimeError, OSError):
                 self.report()
                 # A rank may be waiting for another, so the supervisor stops those.
-                if session.pace.expired and not session.ending and session.rank is None:
+                if session.stopping.expired and not session.ending and session.rank is None:
                     self._stop()
 
     def _stop(self) -> None:
         """Exit outright: a script could catch any exception, and its clean-up is not wanted."""
-        self._session.feeds.ledger.flush()
+        self._session.feeds.sample_log.flush()
         self.report()
         self._session.write_with_sources(Ending("stopped"))
         for stream in (sys.stdout, sys.stderr):

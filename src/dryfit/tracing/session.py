@@ -11,12 +11,12 @@ from typing import Any
 
 from dryfit.errors import show_if_debugging
 from dryfit.evidence.data import Field, Row
-from dryfit.evidence.journal import Notepad, Writer
+from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
 from dryfit.evidence.run import Gap, Sources
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import Delivery, Feeds, Source, loose_delivery
+from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState, loose_delivery
 from dryfit.tracing.data.opened_files import OpenedFiles
 from dryfit.tracing.failure.failures import Failures
 from dryfit.tracing.graph import arrays
@@ -28,14 +28,16 @@ from dryfit.tracing.user_sources import read_sources
 
 
 class Session:
-    def __init__(self, journal: Writer | Notepad, plan: Plan, now: Clock = time.monotonic) -> None:
+    def __init__(
+        self, journal: Writer | MemoryJournal, plan: Plan, now: Clock = time.monotonic
+    ) -> None:
         self.now = now
         self.journal = journal
         self.plan = plan
         self.patches = Patches()
         self.files = OpenedFiles(counts=not plan.real)
         self.feeds = Feeds(journal, real=plan.real)
-        self.pace = StoppingRule(plan.budget, now)
+        self.stopping = StoppingRule(plan.budget, now)
         self.steps = Steps(self)
         self.recorder = Recorder(self.steps.on_limit)
         self.failures = Failures(self)
@@ -43,7 +45,7 @@ class Session:
         self.rank = _rank_from_launcher()
         self.ending = False
         # Each registers feeds that the script has built and not yet begun to read.
-        self.before_census: list[Callable[[], None]] = []
+        self.idle_feed_finders: list[Callable[[], None]] = []
         # Real training runs untraced. Each of these turns an adapter's tracing on for a rerun.
         self.before_rerun: list[Callable[[BaseException], None]] = []
         self.records = not plan.real  # operations are being traced
@@ -75,16 +77,16 @@ class Session:
         """Whether a pass over data already seen may be cut short, from this batch on."""
         return self.rank is None and self._is_hurried
 
-    def may_shorten_pass(self, source: Source) -> bool:
+    def may_shorten_pass(self, feed: FeedState) -> bool:
         """The same at the start of a pass, where ranks can agree, as their collectives demand."""
         if self.rank is None:
             return self._is_hurried
-        return self.journal.agree(f"{source.feed.built_at} {source.epoch}", self._is_hurried)
+        return self.journal.agree(f"{feed.info.built_at} {feed.epoch}", self._is_hurried)
 
     @property
     def _is_hurried(self) -> bool:
         owed = any(self.steps.count <= last for _, last in self.plan.compute)
-        return self.pace.hurried and self.plan.shorten and not owed and not self.ending
+        return self.stopping.hurried and self.plan.shorten and not owed and not self.ending
 
     def shortened(self) -> None:
         self.shortened_passes += 1
@@ -139,17 +141,17 @@ class Session:
         self.journal.write(record)
 
     def deliver(
-        self, source: Source, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
+        self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
     ) -> Delivery:
         """Note a batch on its way to the script."""
-        unread = source.unseen and source.delivered < (source.batches or 0)
-        delivery = self.feeds.deliver(source, value, rows, files)
+        unread = feed.unseen and feed.delivered < (feed.batches or 0)
+        delivery = self.feeds.deliver(feed, value, rows, files)
         if self.plan.real:
             return delivery
-        if unread or (source.unseen and any(row.files for row in rows) and self._has_new_files()):
-            self.pace.saw_unread_data()
-            if not source.unseen:
-                self.pace.finished_reading()
+        if unread or (feed.unseen and any(row.files for row in rows) and self._has_new_files()):
+            self.stopping.saw_unread_data()
+            if not feed.unseen:
+                self.stopping.finished_reading()
         self.heartbeat.start()
         return delivery
 
@@ -162,23 +164,23 @@ class Session:
         delivery.batch = dataclasses.replace(delivery.batch, fields=tuple(fields))
         return delivery
 
-    def end_pass(self, source: Source) -> None:
-        if source.unseen:
-            self.pace.finished_reading()
-        source.unseen = False
+    def end_pass(self, feed: FeedState) -> None:
+        if feed.unseen:
+            self.stopping.finished_reading()
+        feed.unseen = False
         step = self.steps.current
-        if step is not None and step.delivery.source is source:
+        if step is not None and step.delivery.feed is feed:
             step.over = step.delivery is self.feeds.latest
 
     def on_step(self, step: Step) -> None:
-        self.pace.saw_step()
+        self.stopping.saw_step()
         if any(step.moment.number == last for _, last in self.plan.compute):
-            self.pace.saw_novelty()
+            self.stopping.saw_novelty()
         # Files that a feed in sight has read are accounted for by that feed.
-        source = step.delivery.source
-        has_no_end = source is None or source.feed.length is None
+        feed = step.delivery.feed
+        has_no_end = feed is None or feed.info.length is None
         if self._has_new_files() and has_no_end and step.moment.number:
-            self.pace.saw_unread_data()
+            self.stopping.saw_unread_data()
         self.heartbeat.start()
 
     def resume(self) -> None:

@@ -13,7 +13,7 @@ from dryfit.evidence.run import Moment, Overflow, Phase, Trace
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery
 from dryfit.tracing.failure import frame_values
-from dryfit.tracing.policy.id_limits import Limits, is_overflow
+from dryfit.tracing.policy.id_limits import IdLimits, is_overflow
 
 if TYPE_CHECKING:
     from dryfit.tracing.session import Session
@@ -26,7 +26,7 @@ _MOST_OVERFLOWS = 10
 class Step:
     moment: Moment
     delivery: Delivery
-    limits: Limits
+    limits: IdLimits
     started: float
     forced: bool = False  # compute it, whatever the model has seen
     novel: bool = False  # its batch is of a new kind
@@ -51,7 +51,7 @@ class Steps:
         self.uncomputed_shapes: set[int] = set()
         self.faithful = True  # nothing has been replayed or shortened
         self.overflows: set[Place | None] = set()
-        self.limits = Limits()
+        self.limits = IdLimits()
         self._session = session
         self._epoch: int | None = None
         self._in_phase: Counter[str] = Counter()
@@ -61,27 +61,27 @@ class Steps:
         self._traced: set[tuple[str, Place | None]] = set()
         self._traces = 0
 
-    def begin(self, phase: Phase, delivery: Delivery, limits: Limits | None = None) -> Step:
+    def begin(self, phase: Phase, delivery: Delivery, limits: IdLimits | None = None) -> Step:
         self.finish()
-        session, source = self._session, delivery.source
+        session, feed = self._session, delivery.feed
         session.files.training = True
         session.files.take_recent()
         delivery.claimed = True
         delivery.batch = dataclasses.replace(delivery.batch, given_at=frames.user_stack())
-        if source is None:
+        if feed is None:
             self._fill_in_sizes(phase, delivery)
         else:
-            source.phase = phase
+            feed.phase = phase
             self._epoch = delivery.epoch if phase == "train" else self._epoch
         step = Step(self.moment(phase, delivery), delivery, limits or self.limits, session.now())
         plan = session.plan
         step.forced = plan.full or any(low <= self.count <= high for low, high in plan.compute)
         if (
-            source is not None
+            feed is not None
             and not plan.real
-            and source.novelty.judge(delivery.batch.fields) == "new"
+            and feed.novelty.judge(delivery.batch.fields) == "new"
         ):
-            source.novelty.learn(delivery.batch.fields)
+            feed.novelty.learn(delivery.batch.fields)
             step.novel = True
         self.current = step
         self.count += 1
@@ -91,7 +91,7 @@ class Steps:
         return step
 
     def moment(self, phase: Phase, delivery: Delivery | None) -> Moment:
-        fed = delivery is not None and delivery.source is not None
+        fed = delivery is not None and delivery.feed is not None
         step = delivery.position if delivery and fed else self._in_phase[phase]
         epoch = delivery.epoch if delivery and fed and phase == "train" else self._epoch
         return Moment(phase, epoch, step, self._session.rank, self.count)
@@ -105,8 +105,8 @@ class Steps:
                 self.moment(phase, step.delivery), number=step.moment.number
             )
             self._in_phase[phase] += 1
-            if step.delivery.source is not None:
-                step.delivery.source.phase, self._epoch = phase, step.delivery.epoch
+            if step.delivery.feed is not None:
+                step.delivery.feed.phase, self._epoch = phase, step.delivery.epoch
 
     def mark_computed(self) -> None:
         if self.current is not None and not self.current.computed:
@@ -170,7 +170,7 @@ class Steps:
             return
         if not step.limits.is_screened(op):
             self.overflows.add(place)
-            loose = step.delivery.source is None
+            loose = step.delivery.feed is None
             with self._session.recorder.paused():
                 variables = frame_values.variables(
                     frame_values.running_frames(),

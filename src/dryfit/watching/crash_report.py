@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dryfit.checking import coverage
-from dryfit.checking.run_record import Dossier
+from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis import words
 from dryfit.diagnosis.logs.diagnose import guessed_finding
 from dryfit.diagnosis.runs import datasets, diagnose, offenders
@@ -24,21 +24,21 @@ from dryfit.report.text import tell
 _MOST_NAMED = 32
 
 
-def conclude(dossier: Dossier, command: str) -> Outcome:
+def conclude(record: RunRecord, command: str) -> Outcome:
     """`command` is the check that would find the rest."""
-    dossier.update()
-    failure, progress, case = dossier.failure, dossier.progress, dossier.case(dossier.failure)
+    record.update()
+    failure, progress, case = record.failure, record.progress, record.case(record.failure)
     finding = _finding(case, command) if failure else None
     verdict: Verdict = "inconclusive"
     if finding is not None:
         verdict, gap = "faulty", f"the rest of the data and of the run: `{command}` checks them"
     elif failure is not None:
         gap = f"the rest of the run: it failed with {failure.error}, which is no shape fault"
-    elif dossier.main.ending is None:
+    elif record.main.ending is None:
         gap = "the rest of the run: the script was killed, or left without Python's clean-up"
     else:
         verdict, gap = "fits", f"faults that raise nothing: `{command}` looks for those"
-    gaps = tuple(dict.fromkeys((gap, *dossier.gaps, *case.troubles)))
+    gaps = tuple(dict.fromkeys((gap, *record.gaps, *case.troubles)))
     covered = Coverage(progress.steps, progress.steps, progress.samples, None, gaps)
     data = coverage.data_summary(progress)
     return Outcome(Report(verdict, (finding,) if finding else (), covered, data), case.sources)

@@ -12,7 +12,7 @@ from types import TracebackType
 
 from dryfit import frameworks
 from dryfit.errors import show_if_debugging
-from dryfit.evidence.journal import Notepad
+from dryfit.evidence.journal import MemoryJournal
 from dryfit.findings import Report
 from dryfit.report.phrases import cause_text
 from dryfit.report.text import tell
@@ -25,12 +25,12 @@ class Watch:
 
     def __init__(self, destinations: Sequence[Path] = (), command: str | None = None) -> None:
         self._destinations, self._command = destinations, command
-        self._notepad = Notepad()
+        self._journal = MemoryJournal()
         self._cleanup = ExitStack()
         self._session: Session | None = None
 
     def __enter__(self) -> None:
-        self._session = self._cleanup.enter_context(frameworks.watching(self._notepad))
+        self._session = self._cleanup.enter_context(frameworks.watching(self._journal))
 
     def __exit__(self, kind: object, error: BaseException | None, at: TracebackType | None) -> None:
         with self._cleanup:
@@ -46,18 +46,18 @@ class Watch:
         if session is None or session.is_forked:
             return None
         try:
-            from dryfit.checking.run_record import Dossier
+            from dryfit.checking.run_record import RunRecord
             from dryfit.watching import crash_report
 
             ending.end(session, error)
-            outcome = crash_report.conclude(Dossier(self._notepad), self._command or _own_check())
+            outcome = crash_report.conclude(RunRecord(self._journal), self._command or _own_check())
             crash_report.deliver(outcome, self._destinations)
         except Exception as bug:  # it must not take the place of the program's own error
             show_if_debugging()
             tell([f"could not explain this error ({bug!r})"])
             return None
         finally:
-            self._notepad.clear()
+            self._journal.clear()
             session.resume()
         return outcome.report
 

@@ -30,12 +30,12 @@ def run(words: Sequence[str], module: bool, destinations: Sequence[Path]) -> NoR
         records = (record for _, record in Reader(Path(evidence)).news())
         if not destinations and not any(isinstance(r, Ending) and r.failure for r in records):
             return  # spares a run that went well the import of the rules
-        from dryfit.checking.run_record import Dossier
+        from dryfit.checking.run_record import RunRecord
         from dryfit.watching import crash_report
 
         check = shlex.join(["dryfit", "check", *given])
         crash_report.deliver(
-            crash_report.conclude(Dossier(Reader(Path(evidence))), check), destinations
+            crash_report.conclude(RunRecord(Reader(Path(evidence))), check), destinations
         )
 
     real_run.start(command, REAL_RUN.to_json(), report)

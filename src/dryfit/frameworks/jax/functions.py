@@ -18,10 +18,10 @@ import jax
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.jax.private import Tracer
-from dryfit.frameworks.jax.replay import Recording, is_key
+from dryfit.frameworks.jax.replay import RecordedStep, is_key
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
-from dryfit.tracing.policy.step_policy import Gate
+from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
@@ -31,14 +31,14 @@ _STATIC_OPTIONS = ("static_argnums", "static_argnames")
 
 
 def install(session: Session, _: Any) -> None:
-    functions = Functions(session)
-    session.patches.wrap(jax, "jit", functions.jit)
-    session.patches.wrap(jax, "pmap", functions.pmap)
+    transforms = Transforms(session)
+    session.patches.wrap(jax, "jit", transforms.jit)
+    session.patches.wrap(jax, "pmap", transforms.pmap)
     for name in ("grad", "value_and_grad"):
-        session.patches.wrap(jax, name, functions.grad)
+        session.patches.wrap(jax, name, transforms.grad)
 
 
-class Functions:
+class Transforms:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.running: StepFunction | None = None
@@ -117,7 +117,7 @@ class StepFunction:
 
     def __init__(
         self,
-        functions: Functions,
+        transforms: Transforms,
         plain: functools.partial[Any],
         inner: Any,
         *,
@@ -126,14 +126,14 @@ class StepFunction:
     ) -> None:
         functools.update_wrapper(self, inner, updated=())
         self.__wrapped__ = plain.args[0]
-        self._functions, self._plain, self._inner = functions, plain, inner
+        self._transforms, self._plain, self._inner = transforms, plain, inner
         self._differentiates = differentiates
         self._trains = differentiates
         self._has_statics = has_statics
-        replayable = not differentiates and not functions.session.plan.full
-        self._recording = Recording() if replayable else None
-        self._gate: Gate | None = None
-        self._describer = functions.session.describer()
+        replayable = not differentiates and not transforms.session.plan.full
+        self._recording = RecordedStep() if replayable else None
+        self._policy: StepPolicy | None = None
+        self._describer = transforms.session.describer()
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "_inner"), name)
@@ -153,64 +153,66 @@ class StepFunction:
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        functions, session = self._functions, self._functions.session
-        if functions.running is not None:
-            functions.running._trains |= self._differentiates
+        transforms, session = self._transforms, self._transforms.session
+        if transforms.running is not None:
+            transforms.running._trains |= self._differentiates
         try:
             leaves = jax.tree_util.tree_leaves((args, kwargs))
         except (TypeError, ValueError):  # an argument that JAX itself has no need to flatten
             return self._inner(*args, **kwargs)
         traced = any(isinstance(leaf, Tracer) for leaf in leaves)
         elsewhere = threading.current_thread() is not threading.main_thread()
-        if traced or functions.running or session.managed or session.ending or elsewhere:
+        if traced or transforms.running or session.managed or session.ending or elsewhere:
             with session.recorder.standing_in(leaves):
                 return self._inner(*args, **kwargs)
         return self._step(args, kwargs)
 
     def _step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        functions, session = self._functions, self._functions.session
+        transforms, session = self._transforms, self._transforms.session
         given = arrays.by_position_and_name(args, kwargs)
         data = _batch_among(given)
-        if not data and not self._trains and self._gate is not None:
+        if not data and not self._trains and self._policy is not None:
             return self._inner(*args, **kwargs)
-        gate = self._gate = self._gate or Gate(session)
+        policy = self._policy = self._policy or StepPolicy(session)
         keys = {position: f"batch[{n}]" for n, position in enumerate(data)}
         with session.recorder.paused():
             fields = self._describer.fields(tuple(data.values()))
         delivery = session.batch_for(list(data.values()), fields)
-        step = session.steps.begin("train" if self._trains else "validation", delivery, gate.limits)
-        functions.running, functions.data_keys = self, keys
+        step = session.steps.begin(
+            "train" if self._trains else "validation", delivery, policy.limits
+        )
+        transforms.running, transforms.data_keys = self, keys
         try:
-            return self._compute_or_replay(gate, step, fields, args, kwargs)
+            return self._compute_or_replay(policy, step, fields, args, kwargs)
         except Exception as error:
             step.error = error
             if session.plan.real and self._differentiates:
                 session.failures.probe(error, lambda: self._inner(*args, **kwargs))
             raise
         finally:
-            functions.running, functions.data_keys, step.over = None, {}, True
+            transforms.running, transforms.data_keys, step.over = None, {}, True
             if self._trains:
                 session.steps.rename_phase("train")
                 session.steps.mark_training()
 
     def _compute_or_replay(
-        self, gate: Gate, step: Step, fields: Sequence[Field], args: Any, kwargs: Any
+        self, policy: StepPolicy, step: Step, fields: Sequence[Field], args: Any, kwargs: Any
     ) -> Any:
-        session, recording = self._functions.session, self._recording
+        session, recording = self._transforms.session, self._recording
         if not self._trains or recording is None:
-            with gate.computing("needed", fields):
+            with policy.computing("needed", fields):
                 return self._inner(*args, **kwargs)
         given = (args, kwargs)
         # A static number may be a size, so each value is a structure of its own.
         static = [a for a in (*args, *kwargs.values()) if self._has_statics and type(a) is int]
         has_batch, fields = bool(fields), (*fields, *(Field(str(n), (), "") for n in static))
-        choice = gate.choose(step, fields)
+        choice = policy.choose(step, fields)
         with session.bookkeeping("replaying a JAX step"):
             if choice == "replay" and has_batch and recording.can_replay(given):
-                gate.replaying(fields)
+                policy.replaying(fields)
                 return recording.replay(given)
             recording.before_computing(given)
-        with gate.computing(choice, fields):
+        with policy.computing(choice, fields):
             result = jax.block_until_ready(self._inner(*args, **kwargs))
         with session.bookkeeping("keeping a JAX step's result"):
             recording.keep(result)

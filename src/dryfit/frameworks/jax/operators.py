@@ -21,11 +21,11 @@ _DEEPEST_INLINING = 4
 
 
 def install(session: Session, _: Any) -> None:
-    operators = Operators(session)
-    session.patches.wrap(private.Primitive, "bind", operators.bind)
+    tracer = PrimitiveTracer(session)
+    session.patches.wrap(private.Primitive, "bind", tracer.bind)
     session.patches.wrap(private.traceback_util, private.TRACEBACK_FILTER, keep_frames)
-    session.failures.extractors.append(operators.failed_call)
-    session.recorder.weight_of.append(operators.beneath)
+    session.failures.extractors.append(tracer.failed_call)
+    session.recorder.weight_of.append(tracer.beneath)
 
 
 class _Depth(threading.local):
@@ -45,7 +45,7 @@ class _Abstract:
         raise TypeError("an abstract value has no contents")
 
 
-class Operators:
+class PrimitiveTracer:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._recorder = session.recorder

@@ -13,7 +13,7 @@ from dryfit.tracing.graph import arrays
 _PLAIN = (bool, str, type(None))
 
 
-class Recording:
+class RecordedStep:
     """A replayed step hands the state back as it came, with the last real values beside it."""
 
     def __init__(self) -> None:

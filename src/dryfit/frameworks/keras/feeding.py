@@ -14,7 +14,7 @@ from typing import Any
 from dryfit.evidence.data import Field, Row
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import Source, error_text, files_by_row, rows_of_batch
+from dryfit.tracing.data.feeds import FeedState, error_text, files_by_row, rows_of_batch
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
@@ -27,7 +27,7 @@ _DEFAULT_BATCH_SIZE = 32
 class Feeding:
     """One call's data, from its first batch to its last epoch."""
 
-    source: Source
+    feed: FeedState
     arrays: dict[str, Any] = field(default_factory=dict)  # where the data is plain arrays
     has_whole_pass: bool = False
 
@@ -42,46 +42,46 @@ class Feedings:
     def begin(self, x: Any, y: Any, batch_size: int | None) -> tuple[Feeding, Any]:
         """The feeding, and what to hand Keras in place of `x`."""
         if hasattr(x, "element_spec") and hasattr(x, "cardinality"):
-            return Feeding(self._session.adapters["tf.data"].source(x)), x
+            return Feeding(self._session.adapters["tf.data"].feed(x)), x
         given = {key: a for key, a in arrays.leaves((x, y)) if arrays.is_array(a)}
         if given or hasattr(x, "iloc"):
             length = (
                 len(x) if hasattr(x, "iloc") else (*arrays.shape_of(arrays.arrays_in(x)[0]), 0)[0]
             )
             size = batch_size or _DEFAULT_BATCH_SIZE
-            return Feeding(self._source("arrays", None, length, size), given), x
+            return Feeding(self._feed("arrays", None, length, size), given), x
         if inspect.isgenerator(x):
-            source = self._source("generator", x)
-            tap = _Tap(self._session, source, x, self._describer)
-            source.itemised, source.census = True, tap.rest
-            return Feeding(source), tap.batches()
-        source = self._source(type(x).__name__, x)
+            feed = self._feed("generator", x)
+            proxy = _GeneratorProxy(self._session, feed, x, self._describer)
+            feed.itemised, feed.read_rest = True, proxy.rest
+            return Feeding(feed), proxy.batches()
+        feed = self._feed(type(x).__name__, x)
         if hasattr(x, "collate_fn"):
-            source.itemised, source.census = True, lambda: iter(())  # its own adapter counts it
+            feed.itemised, feed.read_rest = True, lambda: iter(())  # its own adapter counts it
         elif hasattr(x, "__getitem__"):
-            source.restarts = source.finite = True
+            feed.restarts = feed.finite = True
             # Real training may move on to other data, and must be able to free this.
             held = weakref.proxy(x) if self._session.plan.real and hasattr(x, "__weakref__") else x
-            source.census = functools.partial(self._read_all, source, held)
-        return Feeding(source), x
+            feed.read_rest = functools.partial(self._read_all, feed, held)
+        return Feeding(feed), x
 
     def explain(self, error: Exception, feeding: Feeding) -> None:
         """Note on an error that it arose while a batch was being made."""
         session = self._session
         with session.bookkeeping("describing a data error"):
             if "tf.data" in session.adapters and type(error).__module__.startswith("tensorflow"):
-                session.adapters["tf.data"].explain(error, feeding.source)
+                session.adapters["tf.data"].explain(error, feeding.feed)
             note = note_on(error)
             note.stage = note.stage or "sample"
-            note.delivery = note.delivery or session.feeds.undelivered(feeding.source)
+            note.delivery = note.delivery or session.feeds.undelivered(feeding.feed)
 
-    def _source(
+    def _feed(
         self, kind: str, owner: Any, length: int | None = None, size: int | None = None
-    ) -> Source:
+    ) -> FeedState:
         number = None
         if owner is not None:
             number = self._numbers.get(owner) or self._numbers.set(owner, next(self._count))
-        return self._session.feeds.source(
+        return self._session.feeds.find(
             kind,
             frames.user_stack(),
             batches=None,
@@ -90,7 +90,7 @@ class Feedings:
             dataset=number and ("keras", number),
         )
 
-    def _read_all(self, source: Source, batches: Any) -> Iterator[Row]:
+    def _read_all(self, feed: FeedState, batches: Any) -> Iterator[Row]:
         """Every sample of a PyDataset or Sequence. One bad batch does not end the search."""
         count = getattr(batches, "num_batches", None) or len(batches)
         start = 0
@@ -100,17 +100,17 @@ class Feedings:
                     rows = rows_of_batch(self._describer, batches[number], files, start)
                 except Exception as error:
                     rows = _rows_of_error(self._session, error, files, start)
-            start += max(len(rows), source.usual_size or 0)
+            start += max(len(rows), feed.usual_size or 0)
             yield from rows
 
 
-class _Tap:
+class _GeneratorProxy:
     """Stands between a generator and Keras, since a generator cannot be read twice."""
 
     def __init__(
-        self, session: Session, source: Source, generator: Any, describer: Describer
+        self, session: Session, feed: FeedState, generator: Any, describer: Describer
     ) -> None:
-        self._session, self._source, self._describer = session, source, describer
+        self._session, self._feed, self._describer = session, feed, describer
         self._generator = generator
         self._lock = threading.Lock()  # TensorFlow reads it from another thread
         self._position = 0
@@ -119,8 +119,8 @@ class _Tap:
     def batches(self) -> Iterator[Any]:
         while (made := self._next()) is not None:
             batch, rows = made
-            if self._source.unseen or self._session.ending:
-                self._session.feeds.enter(self._source, rows, self._session.files.read_at)
+            if self._feed.unseen or self._session.ending:
+                self._session.feeds.enter(self._feed, rows, self._session.files.read_at)
             yield batch
 
     def rest(self) -> Iterator[Row]:
@@ -141,7 +141,7 @@ class _Tap:
                 note = note_on(error)
                 note.stage, note.files = "sample", tuple(files)
                 raise
-            if self._source.unseen or session.ending:
+            if self._feed.unseen or session.ending:
                 with session.bookkeeping("describing a generator's batch"):
                     # An endless generator repeats its samples, and only their files show it.
                     start = None if files else self._position

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dryfit.frameworks.keras import private
 from dryfit.frameworks.keras.feeding import Feeding
-from dryfit.frameworks.keras.stepping import PHASES, StandIn, Stepping
+from dryfit.frameworks.keras.stepping import PHASES, StandIn, StepRunner
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -30,14 +30,14 @@ def install(session: Session, keras: Any) -> None:
 class Legacy:
     def __init__(self, session: Session, keras: Any) -> None:
         self._session = session
-        self._stepping = Stepping(session, keras, compiles=True)
+        self._runner = StepRunner(session, keras, compiles=True)
         self._feedings: SideTable[Feeding] = SideTable()
 
     def make(self, method: str, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         installed = original(model, *args, **kwargs)
         if not isinstance(installed, _StepFunction):
-            installed = _StepFunction(self._stepping, self._session, model, method, installed)
-            self._stepping.stand_in(model, method, installed)
+            installed = _StepFunction(self._runner, self._session, model, method, installed)
+            self._runner.stand_in(model, method, installed)
         return installed
 
     def begin_feeding(self, original: Any, handler: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -45,15 +45,15 @@ class Legacy:
         with session.bookkeeping("following a model's data"):
             if "x" in kwargs:
                 given = (kwargs["x"], kwargs.get("y"), kwargs.get("batch_size"))
-                feeding, kwargs["x"] = self._stepping.feedings.begin(*given)
+                feeding, kwargs["x"] = self._runner.feedings.begin(*given)
                 self._feedings.set(handler, feeding)
         with session.recorder.paused():
             original(handler, *args, **kwargs)
         if feeding is not None:
-            feeding.source.batches = feeding.source.batches or handler.inferred_steps
+            feeding.feed.batches = feeding.feed.batches or handler.inferred_steps
 
     def epoch(self, original: Any, handler: Any) -> Iterator[Any]:
-        return self._stepping.epoch(self._feedings.get(handler), original(handler))
+        return self._runner.epoch(self._feedings.get(handler), original(handler))
 
 
 class _StepFunction(StandIn):
@@ -62,12 +62,12 @@ class _StepFunction(StandIn):
     def __call__(self, iterator: Any) -> Any:
         if self._session.plan.real:  # another iterator could make it build another graph
             run = functools.partial(self.inner, iterator)
-            return self._stepping.unseen_step(self._model, self._method, iterator, run)
+            return self._runner.unseen_step(self._model, self._method, iterator, run)
         try:
-            data = self._stepping.pull(self._model, PHASES[self._method], iterator)
+            data = self._runner.pull(self._model, PHASES[self._method], iterator)
         except StopIteration:
             raise tf.errors.OutOfRangeError(None, None, "End of sequence") from None
-        result, _ = self._stepping.step(
+        result, _ = self._runner.step(
             self._model, self._method, self._memory, data, lambda: self._compute(data, iterator)
         )
         self._memory.result = result
@@ -76,7 +76,7 @@ class _StepFunction(StandIn):
     def _compute(self, data: Any, iterator: Any) -> Any:
         if isinstance(iterator, tf.data.Iterator):
             return self.inner(iter(private.single_batch(data, iterator.element_spec)))
-        whole = tf.nest.map_structure(np.asarray, self._stepping.whole(data))
+        whole = tf.nest.map_structure(np.asarray, self._runner.whole(data))
         spread = self._model.distribute_strategy.experimental_distribute_dataset
         with self._session.recorder.paused():
             again = iter(spread(tf.data.Dataset.from_tensors(whole)))

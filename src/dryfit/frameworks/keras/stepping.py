@@ -17,7 +17,7 @@ from dryfit.tracing.data.feeds import Delivery, loose_delivery
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
-from dryfit.tracing.policy.step_policy import Gate
+from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
@@ -29,7 +29,7 @@ PHASES: dict[str, Phase] = {"train": "train", "test": "validation", "predict": "
 class Memory:
     """What one model's step function has done so far."""
 
-    gate: Gate
+    policy: StepPolicy
     result: Any = None
     result_for: object = None
     probed: bool = False
@@ -40,14 +40,14 @@ class StandIn:
     """Takes the place of `model.train_function` or its kin. A subclass says how it is called."""
 
     def __init__(
-        self, stepping: Stepping, session: Session, model: Any, method: str, inner: Any
+        self, runner: StepRunner, session: Session, model: Any, method: str, inner: Any
     ) -> None:
         self.inner = inner
-        self._stepping, self._session, self._model, self._method = stepping, session, model, method
-        self._memory = Memory(Gate(session))
+        self._runner, self._session, self._model, self._method = runner, session, model, method
+        self._memory = Memory(StepPolicy(session))
 
 
-class Stepping:
+class StepRunner:
     """The part that all backends share."""
 
     def __init__(self, session: Session, keras: Any, *, compiles: bool) -> None:
@@ -93,17 +93,17 @@ class Stepping:
         if feeding is None:
             yield from steps
             return
-        session, source = self._session, feeding.source
-        source.begin_pass()
+        session, feed = self._session, feeding.feed
+        feed.begin_pass()
         for step in steps:
-            if feeding.has_whole_pass and source.position and session.may_shorten:
+            if feeding.has_whole_pass and feed.position and session.may_shorten:
                 session.shortened()
                 return
             self.pending = feeding
             yield step
-        if source.delivered >= (source.batches or 0):
+        if feed.delivered >= (feed.batches or 0):
             feeding.has_whole_pass = True
-            session.end_pass(source)
+            session.end_pass(feed)
 
     def pull(self, model: Any, phase: Phase, iterator: Any) -> Any:
         feeding = self.pending
@@ -113,11 +113,11 @@ class Stepping:
         except StopIteration:
             if feeding is not None:
                 feeding.has_whole_pass = True
-                self._session.end_pass(feeding.source)
+                self._session.end_pass(feeding.feed)
             raise
         except Exception as error:
             if feeding is not None:
-                feeding.source.phase = phase
+                feeding.feed.phase = phase
                 self.feedings.explain(error, feeding)
                 self._note_refused_batch(error)
                 _note_what_the_model_accepts(error, model)
@@ -143,8 +143,8 @@ class Stepping:
     ) -> Any:
         """A step that draws its own batches. If it fails, the next batch stands in for them."""
         session, feeding, self.pending = self._session, self.pending, None
-        source = feeding.source if feeding else None
-        delivery = session.deliver(source, ()) if source else loose_delivery(())
+        feed = feeding.feed if feeding else None
+        delivery = session.deliver(feed, ()) if feed else loose_delivery(())
         step = session.steps.begin(PHASES[method], delivery)
         step.over = True
         session.steps.mark_computed()
@@ -175,7 +175,7 @@ class Stepping:
         files = self._session.files.take_recent()
         if feeding is None:
             return loose_delivery(self._describer.fields(data), files)
-        return self._session.deliver(feeding.source, data, files=files if feeding.arrays else ())
+        return self._session.deliver(feeding.feed, data, files=files if feeding.arrays else ())
 
     def step(
         self, model: Any, method: str, memory: Memory, data: Any, compute: Callable[[], Any]
@@ -187,20 +187,20 @@ class Stepping:
         with session.recorder.paused():
             data = self.whole(data)
             delivery = self.delivery(data, feeding)
-        step = session.steps.begin(PHASES[method], delivery, memory.gate.limits)
+        step = session.steps.begin(PHASES[method], delivery, memory.policy.limits)
         if method == "train":
             session.steps.mark_training()
         fields = delivery.batch.fields
         # Predictions are put to use, so theirs are computed while that is cheap.
-        choice = memory.gate.choose(step, fields, careful=method == "predict")
+        choice = memory.policy.choose(step, fields, careful=method == "predict")
         fits = memory.result_for == ([f.shape for f in fields] if method == "predict" else True)
         # Keras resets its metrics before each pass, and would report a loss of 0.
         opens_pass = delivery.position == 0 and not session.may_shorten
         step.over = True
         if choice == "replay" and fits and fields and not opens_pass:
-            memory.gate.replaying(fields)
+            memory.policy.replaying(fields)
             return _copied(memory.result), False
-        with memory.gate.computing(choice, fields):
+        with memory.policy.computing(choice, fields):
             result = self._compute(model, method, memory, step, data, feeding, compute)
         if memory.error is not None and method != "predict" and not result:
             # After a failed trace, Keras can go on returning empty logs with no error at all.

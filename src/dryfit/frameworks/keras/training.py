@@ -8,7 +8,7 @@ from typing import Any
 
 from dryfit.frameworks.keras import private
 from dryfit.frameworks.keras.feeding import Feeding
-from dryfit.frameworks.keras.stepping import PHASES, StandIn, Stepping
+from dryfit.frameworks.keras.stepping import PHASES, StandIn, StepRunner
 from dryfit.tracing import frames
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -36,7 +36,7 @@ class Training:
         self.backend = keras.backend.backend()
         self._session = session
         self._keras = keras
-        self._stepping = Stepping(session, keras, compiles=self.backend == "tensorflow")
+        self._runner = StepRunner(session, keras, compiles=self.backend == "tensorflow")
         self._feedings: SideTable[Feeding] = SideTable()
 
     def make(self, method: str, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -44,8 +44,8 @@ class Training:
         result = original(model, *args, **kwargs)
         installed = getattr(model, f"{method}_function")
         if not isinstance(installed, _StepFunction):
-            wrapped = _StepFunction(self._stepping, self._session, model, method, installed)
-            self._stepping.stand_in(model, method, wrapped)
+            wrapped = _StepFunction(self._runner, self._session, model, method, installed)
+            self._runner.stand_in(model, method, wrapped)
         return result
 
     def label_tracers(self, original: Any, model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
@@ -63,16 +63,16 @@ class Training:
         session, feeding = self._session, None
         with session.bookkeeping("following a model's data"):
             given = (kwargs["x"], kwargs.get("y"), kwargs.get("batch_size"))
-            feeding, kwargs["x"] = self._stepping.feedings.begin(*given)
+            feeding, kwargs["x"] = self._runner.feedings.begin(*given)
             self._feedings.set(iterator, feeding)
         with session.recorder.paused():
             original(iterator, *args, **kwargs)
         if feeding is not None:
             stated = iterator.data_adapter.num_batches or iterator.num_batches
-            feeding.source.batches = feeding.source.batches or stated
+            feeding.feed.batches = feeding.feed.batches or stated
 
     def epoch(self, original: Any, iterator: Any) -> Iterator[Any]:
-        return self._stepping.epoch(self._feedings.get(iterator), original(iterator))
+        return self._runner.epoch(self._feedings.get(iterator), original(iterator))
 
     def fetch(self, original: Any, iterator: Any) -> Any:
         """On PyTorch the batch is made here, and not inside the step function."""
@@ -83,7 +83,7 @@ class Training:
             raise
         except Exception as error:
             if feeding := self._feedings.get(iterator):
-                self._stepping.feedings.explain(error, feeding)
+                self._runner.feedings.explain(error, feeding)
             raise
 
     def build(self, original: Any, model: Any, iterator: Any = None, data_batch: Any = None) -> Any:
@@ -98,7 +98,7 @@ class Training:
                 with session.bookkeeping("tracing a model's first call"):
                     self._probe_build(error, model, taken[-1], feeding)
             elif feeding is not None:
-                self._stepping.feedings.explain(error, feeding)
+                self._runner.feedings.explain(error, feeding)
             raise
 
     def _probe_build(
@@ -109,7 +109,7 @@ class Training:
             f.f_code.co_name in ("evaluate", "test_on_batch") for f, _ in frames.callers()
         )
         step = session.steps.begin(
-            "validation" if evaluating else "train", self._stepping.delivery(data, feeding)
+            "validation" if evaluating else "train", self._runner.delivery(data, feeding)
         )
         step.over = True
         session.steps.mark_computed()
@@ -126,7 +126,7 @@ class Training:
             model.compute_metrics(x, y, predicted, weights)
 
         session.failures.probe(error, eagerly)
-        self._stepping.annotate(error, model, step, feeding)
+        self._runner.annotate(error, model, step, feeding)
 
 
 def _recording(iterator: Any, taken: list[Any]) -> Iterator[Any]:
@@ -144,14 +144,14 @@ class _StepFunction(StandIn):
         again: Any
         if self._model.steps_per_execution > 1:  # only in real training, or where it was loaded so
             run = functools.partial(self.inner, *args)
-            return self._stepping.unseen_step(self._model, self._method, batches, run)
+            return self._runner.unseen_step(self._model, self._method, batches, run)
         if isinstance(batches, list):
             data, again = batches[0], batches
         else:
-            data = self._stepping.pull(self._model, PHASES[self._method], batches)
+            data = self._runner.pull(self._model, PHASES[self._method], batches)
             again = iter([data])
         memory = self._memory
-        result, computed = self._stepping.step(
+        result, computed = self._runner.step(
             self._model, self._method, memory, data, lambda: self.inner(*state, again)
         )
         if computed:

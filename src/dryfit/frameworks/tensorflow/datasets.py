@@ -23,7 +23,7 @@ from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, stages
 from dryfit.frameworks.tensorflow.signatures import first_misfit
 from dryfit.system.paths import slashed
 from dryfit.tracing import frames
-from dryfit.tracing.data.feeds import Source
+from dryfit.tracing.data.feeds import FeedState
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -37,19 +37,19 @@ _ADAPTING = re.compile(r"data_adapter|python/distribute/|multi_device_iterator")
 def install(session: Session, _: Any) -> None:
     datasets = session.adapters["tf.data"] = Datasets(session)
     session.patches.wrap(private.DatasetV2, "__init__", datasets.note_construction)
-    session.patches.wrap(private.DatasetV2, "from_generator", datasets.tap_generator)
+    session.patches.wrap(private.DatasetV2, "from_generator", datasets.wrap_generator)
     session.patches.wrap(private.DatasetV2, "__iter__", datasets.begin_pass)
     session.patches.wrap(private.OwnedIterator, "__next__", datasets.next_batch)
     session.patches.wrap(private.DistributedDataset, "__iter__", datasets.begin_pass)
     session.patches.wrap(private.DistributedIterator, "__next__", datasets.next_batch)
-    session.before_census.append(datasets.register_idle)
+    session.idle_feed_finders.append(datasets.register_idle)
 
 
 @dataclass
 class Pass:
-    source: Source
+    feed: FeedState
     repeated: bool  # the same line has made a whole pass before
-    site: tuple[Source, Stack]
+    site: tuple[FeedState, Stack]
 
 
 class Datasets:
@@ -61,7 +61,7 @@ class Datasets:
         self._latest: Any = None
         self._count = itertools.count(1)
         self._passes: SideTable[Pass] = SideTable()
-        self._whole: set[tuple[Source, Stack]] = set()
+        self._whole: set[tuple[FeedState, Stack]] = set()
         # What first went wrong in a generator. TensorFlow reports it later, as text.
         self._mishap: Exception | Op | None = None
 
@@ -80,16 +80,16 @@ class Datasets:
         for dataset, _ in self._built_at.items():
             if batching_stage(dataset) is dataset and id(dataset) not in used:
                 if not tf.is_symbolic_tensor(tf.data.experimental.to_variant(dataset)):
-                    self.source(dataset)
+                    self.feed(dataset)
 
-    def tap_generator(self, original: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def wrap_generator(self, original: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The generator runs on TensorFlow's threads, where its exceptions are lost."""
         if not callable(generator):
             return original(generator, *args, **kwargs)
         at, inferred = frames.user_stack(), frames.is_called_from("keras")
         signature: list[Any] = []
 
-        def tapped(*given: Any) -> Iterator[Any]:
+        def watched(*given: Any) -> Iterator[Any]:
             try:
                 for value in generator(*given):
                     self._check(value, signature[0], at, inferred)
@@ -98,7 +98,7 @@ class Datasets:
                 self._mishap = self._mishap or error
                 raise
 
-        dataset = original(tapped, *args, **kwargs)
+        dataset = original(watched, *args, **kwargs)
         signature.append(dataset.element_spec)
         given = [tf.constant(value).numpy() for value in kwargs.get("args") or ()]
         self._generators.set(dataset, lambda: iter(generator(*given)))
@@ -111,7 +111,7 @@ class Datasets:
                 op = self._session.recorder.op(call._replace(attrs=attrs))
                 self._mishap = dataclasses.replace(op, at=at, library=None)
 
-    def source(self, dataset: Any) -> Source:
+    def feed(self, dataset: Any) -> FeedState:
         dataset = private.undistributed(dataset)
         batching = batching_stage(dataset)
         anchor = dataset if batching is None else batching
@@ -121,7 +121,7 @@ class Datasets:
         batches = int(dataset.cardinality())
         if batches == tf.data.INFINITE_CARDINALITY:  # a pass ends where the data starts to repeat
             batches = -(-samples // size) if samples and size else -1
-        source = self._session.feeds.source(
+        feed = self._session.feeds.find(
             "tf.data",
             self._built_at.get(anchor) or (),
             batches=batches if batches >= 0 else None,
@@ -129,27 +129,27 @@ class Datasets:
             batch_size=size,
             dataset=("tf.data", number),
         )
-        source.restarts, source.batched = True, batching is not None
-        source.finite = not any(map(self._generators.get, stages(dataset)))
+        feed.restarts, feed.batched = True, batching is not None
+        feed.finite = not any(map(self._generators.get, stages(dataset)))
         # Real training may move on to other data, and must be able to free all but the latest.
         self._latest, weak = dataset, weakref.ref(dataset)
         held = weak if self._session.plan.real else lambda: dataset
-        source.census = functools.partial(self._walk, held, source)
-        return source
+        feed.read_rest = functools.partial(self._walk, held, feed)
+        return feed
 
-    def _walk(self, held: Callable[[], Any], source: Source) -> Iterator[Row | RowBlock]:
-        return Walk(self._session, self._generators.get).rows(held(), source)
+    def _walk(self, held: Callable[[], Any], feed: FeedState) -> Iterator[Row | RowBlock]:
+        return Walk(self._session, self._generators.get).rows(held(), feed)
 
     whole = staticmethod(replicas.whole)
 
-    def explain(self, error: Exception, source: Source) -> None:
+    def explain(self, error: Exception, feed: FeedState) -> None:
         """Note on an iterator's error what the pipeline was doing."""
         note, mishap, self._mishap = note_on(error), self._mishap, None
-        note.delivery = self._session.feeds.undelivered(source)
+        note.delivery = self._session.feeds.undelivered(feed)
         batching = _BATCHING_ERROR.search(messages.gist(str(error)))
         note.stage = "batching" if batching else "sample"
         if batching:
-            note.op = Op("batch", "batch", at=source.feed.built_at)
+            note.op = Op("batch", "batch", at=feed.info.built_at)
         elif isinstance(mishap, Op):
             note.op = mishap
         else:
@@ -164,18 +164,18 @@ class Datasets:
         if busy or not in_main or not tf.executing_eagerly() or frames.is_called_from("keras", 12):
             return iterator
         with session.bookkeeping("following a tf.data pipeline"):
-            source = self.source(dataset)
-            source.begin_pass()
-            site = (source, frames.user_stack())
-            self._passes.set(iterator, Pass(source, site in self._whole, site))
+            feed = self.feed(dataset)
+            feed.begin_pass()
+            site = (feed, frames.user_stack())
+            self._passes.set(iterator, Pass(feed, site in self._whole, site))
         return iterator
 
     def next_batch(self, original: Any, iterator: Any) -> Any:
         current, session = self._passes.get(iterator), self._session
         if current is None or session.probing or not tf.executing_eagerly():
             return original(iterator)
-        source = current.source
-        if current.repeated and source.position and session.may_shorten:
+        feed = current.feed
+        if current.repeated and feed.position and session.may_shorten:
             session.shortened()
             raise StopIteration
         try:
@@ -183,14 +183,14 @@ class Datasets:
                 value = original(iterator)
         except StopIteration:
             self._whole.add(current.site)
-            session.end_pass(source)
+            session.end_pass(feed)
             raise
         except Exception as error:
             with session.bookkeeping("describing a tf.data error"):
-                self.explain(error, source)
+                self.explain(error, feed)
             raise
         with session.bookkeeping("describing a batch"):
-            session.recorder.label(value, session.deliver(source, replicas.whole(value)))
+            session.recorder.label(value, session.deliver(feed, replicas.whole(value)))
         return value
 
 

@@ -18,14 +18,14 @@ from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.graph import arrays
-from dryfit.tracing.policy.step_policy import Gate
+from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
 
 
 def install(session: Session, _: Any) -> None:
-    functions = Functions(session)
+    functions = TfFunctions(session)
     session.patches.wrap(private.Function, "__init__", functions.note_definition)
     session.patches.wrap(private.Function, "__call__", functions.call)
     session.patches.wrap(tf.GradientTape, "__enter__", functions.open_tape)
@@ -37,7 +37,7 @@ class Compiled:
     """What has been learned of one of the user's `tf.function`s."""
 
     def __init__(self, session: Session) -> None:
-        self.gate = Gate(session)
+        self.policy = StepPolicy(session)
         self.describer = session.describer()
         self.trains = False
         self.uses_weights = True
@@ -68,7 +68,7 @@ class Compiled:
         return tf.nest.map_structure(lambda leaf: leaf, self._result)
 
 
-class Functions:
+class TfFunctions:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._defined_at: SideTable[Stack] = SideTable()
@@ -93,7 +93,7 @@ class Functions:
             if delivery is None:
                 return self._compute(compiled, function, original, args, kwargs, None)
             phase: Any = "train" if compiled.trains else "validation"
-            step = session.steps.begin(phase, delivery, compiled.gate.limits)
+            step = session.steps.begin(phase, delivery, compiled.policy.limits)
             try:
                 return self._step(compiled, step, function, original, args, kwargs)
             finally:
@@ -111,12 +111,12 @@ class Functions:
             self._session.steps.mark_computed()
             return self._compute(compiled, function, original, args, kwargs, step)
         fields = (*step.delivery.batch.fields, *_options(args, kwargs))
-        choice = compiled.gate.choose(step, fields)
+        choice = compiled.policy.choose(step, fields)
         if choice == "replay" and compiled.can_replay(step.delivery.batch.fields):
-            compiled.gate.replaying(fields)
+            compiled.policy.replaying(fields)
             return compiled.replay()
         before = [counter.numpy() for counter in compiled.counters]
-        with compiled.gate.computing(choice, fields):
+        with compiled.policy.computing(choice, fields):
             result = self._compute(compiled, function, original, args, kwargs, step)
             if compiled.probed:
                 compiled.keep(step.delivery.batch.fields, result, before)

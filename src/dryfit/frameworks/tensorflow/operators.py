@@ -30,7 +30,7 @@ _LOSSES = {
 
 
 def install(session: Session, _: Any) -> None:
-    record = Operators(session).record
+    record = OpTracer(session).record
     if session.plan.real:
         session.before_rerun.append(lambda _: _trace_without_learning(session, record))
     else:
@@ -48,7 +48,7 @@ def _trace_without_learning(session: Session, record: Any) -> None:
         session.patches.wrap(owner, name, lambda _, variable, *__, **___: variable)
 
 
-class Operators:
+class OpTracer:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._recorder = session.recorder

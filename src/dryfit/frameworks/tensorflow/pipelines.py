@@ -14,11 +14,11 @@ import tensorflow as tf
 from dryfit.evidence import messages
 from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
-from dryfit.evidence.run import Specimen
+from dryfit.evidence.run import SampleFailure
 from dryfit.frameworks.tensorflow import private
 from dryfit.system.paths import slashed
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import Source, rows_of_batch
+from dryfit.tracing.data.feeds import FeedState, rows_of_batch
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
@@ -63,14 +63,14 @@ class Walk:
         self._session = session
         self._generator_of = generator_of
         self._describer = Describer()
-        self._has_specimen = False
+        self._has_traced_failure = False
         self._skipped = 0
 
-    def rows(self, dataset: Any, source: Source) -> Iterator[Row | RowBlock]:
+    def rows(self, dataset: Any, feed: FeedState) -> Iterator[Row | RowBlock]:
         batching = batching_stage(dataset)
         samples = dataset if batching is None else private.upstream(batching)[0]
         self._session.files.take_recent()
-        self._skipped = self._known_good(dataset, source)
+        self._skipped = self._known_good(dataset, feed)
         for element in self._elements(samples):
             opened = self._session.files.take_recent()
             files = tuple(dict.fromkeys((*element.files, *opened)))
@@ -81,15 +81,15 @@ class Walk:
             else:
                 yield Row(element.position, files, fields, element.record, element.error)
             if self._skipped and not element.position:
-                yield _alike(range(1, self._skipped), source.alike or ())
+                yield _alike(range(1, self._skipped), feed.alike or ())
 
-    def _known_good(self, dataset: Any, source: Source) -> int:
+    def _known_good(self, dataset: Any, feed: FeedState) -> int:
         """How many leading samples need no second reading, since they passed and are all alike."""
-        passed = source.position * (source.feed.batch_size or 0) - _MOST_OVERTAKEN
+        passed = feed.position * (feed.info.batch_size or 0) - _MOST_OVERTAKEN
         # They must be most of the data, or they might be the odd ones.
-        is_most = source.failed and 2 * passed >= (source.feed.length or math.inf)
+        is_most = feed.failed and 2 * passed >= (feed.info.length or math.inf)
         is_far = self._session.plan.real and passed > _MOST_IN_A_BRIEF_SEARCH
-        if not source.alike or not (is_most or is_far):
+        if not feed.alike or not (is_most or is_far):
             return 0
         *kinds, first = (type(stage).__name__ for stage in stages(dataset))
         at = next((n for n, kind in enumerate(kinds) if kind in _PLAIN_BATCHING), None)
@@ -139,7 +139,7 @@ class Walk:
                 if not element.error:
                     element = replace(element, value=apply(function, _tensors(element, function)))
             except tf.errors.OpError as error:
-                self._keep_specimen(error, function, element)
+                self._trace_failure(error, function, element)
                 element = replace(element, error=messages.gist(error.message)[:200])
             yield element
 
@@ -161,10 +161,10 @@ class Walk:
                 next((part.error for part in parts if part.error), ""),
             )
 
-    def _keep_specimen(self, error: Exception, function: Any, element: Element) -> None:
-        if self._has_specimen:
+    def _trace_failure(self, error: Exception, function: Any, element: Element) -> None:
+        if self._has_traced_failure:
             return
-        self._has_specimen, session = True, self._session
+        self._has_traced_failure, session = True, self._session
 
         def eagerly() -> None:
             value = _tensors(element, function)
@@ -173,7 +173,7 @@ class Walk:
 
         session.failures.probe(error, eagerly)
         if note_on(error).twin is not None:
-            session.write_with_sources(Specimen(session.failures.describe(list(chain(error)))))
+            session.write_with_sources(SampleFailure(session.failures.describe(list(chain(error)))))
 
 
 def _alike(positions: range, fields: Sequence[Field]) -> RowBlock:

@@ -1,6 +1,6 @@
 """Fetch a DataLoader's batch together with what is known of its samples.
 
-This runs in worker processes too, so everything in a `Parcel` is picklable.
+This runs in worker processes too, so everything in a `Fetched` is picklable.
 """
 
 from __future__ import annotations
@@ -30,8 +30,8 @@ from dryfit.tracing.session import Session
 
 
 @dataclass
-class Tap:
-    """Takes the place of an iterator's `collate_fn`, and asks its fetchers for parcels."""
+class CollateProxy:
+    """Stands in for an iterator's `collate_fn`, and tells its fetchers to return a `Fetched`."""
 
     collate: Any
     describer: Describer = field(default_factory=Describer)
@@ -43,7 +43,7 @@ class Tap:
 
 
 @dataclass
-class Parcel:
+class Fetched:
     batch: Any = None
     rows: Sequence[Row] = ()
     read_at: Stack = ()
@@ -51,7 +51,7 @@ class Parcel:
     error: Any = None  # the exception, or PyTorch's wrapper of it where it left a worker
     captured: Failure | None = None
 
-    def pin_memory(self) -> Parcel:
+    def pin_memory(self) -> Fetched:
         self.batch = private.pin_memory(self.batch)
         return self
 
@@ -69,47 +69,51 @@ class Fetching:
 
     def fetch(self, original: Any, fetcher: Any, index: Any) -> Any:
         """Only here are a batch's indices, files and uncollated samples all in sight."""
-        tap = fetcher.collate_fn
-        if not isinstance(tap, Tap):
+        proxy = fetcher.collate_fn
+        if not isinstance(proxy, CollateProxy):
             return original(fetcher, index)
-        parcel = Parcel()
+        fetched = Fetched()
         try:
             with self._session.recorder.paused():
-                samples = self._samples(fetcher, index, tap, parcel)
-                parcel.stage = "batching"
-                parcel.batch = tap.collate(samples)
+                samples = self._samples(fetcher, index, proxy, fetched)
+                fetched.stage = "batching"
+                fetched.batch = proxy.collate(samples)
         except StopIteration:
             raise
         except Exception as error:
-            self._pack(error, parcel)
-        rows = parcel.rows
+            self._pack(error, fetched)
+        rows = fetched.rows
         has_files = any(rows.files if isinstance(rows, RowBlock) else (row.files for row in rows))
-        parcel.read_at = self._session.files.read_at if has_files else ()
-        return parcel
+        fetched.read_at = self._session.files.read_at if has_files else ()
+        return fetched
 
-    def _samples(self, fetcher: Any, index: Any, tap: Tap, parcel: Parcel) -> Any:
+    def _samples(self, fetcher: Any, index: Any, proxy: CollateProxy, fetched: Fetched) -> Any:
         streams = isinstance(fetcher, private.StreamFetcher)
         if streams and fetcher.ended:
             raise StopIteration
         if not fetcher.auto_collation:
             return next(fetcher.dataset_iter) if streams else fetcher.dataset[index]
         if not streams:
-            return self.load(*underlying(fetcher.dataset, index), tap, parcel)
-        rows = parcel.rows = list[Row]()
-        samples = list(itertools.islice(self.stream(fetcher.dataset_iter, tap, rows), len(index)))
+            return self.load(*underlying(fetcher.dataset, index), proxy, fetched)
+        rows = fetched.rows = list[Row]()
+        samples = list(itertools.islice(self.stream(fetcher.dataset_iter, proxy, rows), len(index)))
         fetcher.ended = len(samples) < len(index)
         if not samples or (fetcher.drop_last and fetcher.ended):
             raise StopIteration
         return samples
 
-    def load(self, dataset: Any, indices: Sequence[Any], tap: Tap, parcel: Parcel) -> Any:
-        """The samples at `indices`. Each gets a row in the parcel, the one that raises included."""
+    def load(
+        self, dataset: Any, indices: Sequence[Any], proxy: CollateProxy, fetched: Fetched
+    ) -> Any:
+        """The samples at `indices`. Each gets a row in `fetched`, the one that raises included."""
         opened = self._session.files
         if getattr(dataset, "__getitems__", None):
             with opened.collecting() as files:
                 samples = dataset.__getitems__(indices)
             if isinstance(samples, list) and len(samples) == len(indices):
-                parcel.rows = self._rows(tap, indices, files_by_row(files, len(samples)), samples)
+                fetched.rows = self._rows(
+                    proxy, indices, files_by_row(files, len(samples)), samples
+                )
             return samples
         samples, shares = [], list[tuple[str, ...]]()
         with opened.collecting():
@@ -119,26 +123,35 @@ class Fetching:
                     samples.append(dataset[index])
                 except Exception as error:
                     failed = Row(_position(index), tuple(files), (), None, error_text(error))
-                    parcel.rows = [*map(self._row, repeat(tap), indices, shares, samples), failed]
+                    fetched.rows = [
+                        *map(self._row, repeat(proxy), indices, shares, samples),
+                        failed,
+                    ]
                     raise
                 shares.append(tuple(files))
-        parcel.rows = self._rows(tap, indices, shares, samples)
+        fetched.rows = self._rows(proxy, indices, shares, samples)
         return samples
 
     def _rows(
-        self, tap: Tap, indices: Sequence[Any], files: list[tuple[str, ...]], samples: list[Any]
+        self,
+        proxy: CollateProxy,
+        indices: Sequence[Any],
+        files: list[tuple[str, ...]],
+        samples: list[Any],
     ) -> Sequence[Row]:
         # A sample, or an index, may be anything at all.
         with suppress(Exception), private.untraced():
-            if (columns := tap.describer.columns(samples)) is not None:
+            if (columns := proxy.describer.columns(samples)) is not None:
                 return RowBlock([*map(operator.index, indices)], files, columns)
-        return [*map(self._row, repeat(tap), indices, files, samples)]
+        return [*map(self._row, repeat(proxy), indices, files, samples)]
 
-    def stream(self, iterator: Iterator[Any], tap: Tap, rows: list[Row]) -> Iterator[Any]:
+    def stream(
+        self, iterator: Iterator[Any], proxy: CollateProxy, rows: list[Row]
+    ) -> Iterator[Any]:
         worker = get_worker_info()
         alone = worker is None or worker.num_workers == 1
         while True:
-            position = tap.position if alone else None
+            position = proxy.position if alone else None
             with self._session.files.collecting() as files:
                 try:
                     sample = next(iterator)
@@ -147,30 +160,30 @@ class Fetching:
                 except Exception as error:
                     rows.append(Row(position, tuple(files), (), None, error_text(error)))
                     raise
-            tap.position += 1
-            rows.append(self._row(tap, position, files, sample))
+            proxy.position += 1
+            rows.append(self._row(proxy, position, files, sample))
             yield sample
 
-    def _row(self, tap: Tap, index: Any, files: Sequence[str], sample: Any) -> Row:
+    def _row(self, proxy: CollateProxy, index: Any, files: Sequence[str], sample: Any) -> Row:
         try:
             with private.untraced():
-                fields = tap.describer.fields(sample)
+                fields = proxy.describer.fields(sample)
         except Exception:  # a sample may be anything at all
             fields = ()
         return Row(_position(index), tuple(files), fields, index if type(index) is str else None)
 
-    def _pack(self, error: Exception, parcel: Parcel) -> None:
+    def _pack(self, error: Exception, fetched: Fetched) -> None:
         note, worker = note_on(error), get_worker_info()
         files = [frame.f_code.co_filename for frame, _, _ in frames.frames_of(error)]
         if any(slashed(file).endswith("data/_utils/collate.py") for file in files):
             note.op = Op("collate", "batch")
-        parcel.error = error
+        fetched.error = error
         if worker is not None:
-            parcel.error = private.ExceptionWrapper(
+            fetched.error = private.ExceptionWrapper(
                 where=f"in DataLoader worker process {worker.id}"
             )
             with self._session.bookkeeping("describing a worker's error"):
-                parcel.captured = self._session.failures.describe(list(chain(error)))
+                fetched.captured = self._session.failures.describe(list(chain(error)))
 
 
 def _position(index: Any) -> int | None:

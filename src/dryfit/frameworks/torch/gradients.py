@@ -12,10 +12,10 @@ import torch
 from dryfit.evidence.data import Field
 from dryfit.evidence.run import Gap
 from dryfit.frameworks.torch import private
-from dryfit.frameworks.torch.replay import Model, Recording
+from dryfit.frameworks.torch.replay import Model, RecordedOutput
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.graph import arrays
-from dryfit.tracing.policy.step_policy import Gate
+from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -28,7 +28,7 @@ class Gradients:
     def __init__(self, session: Session, models: SideTable[Model]) -> None:
         self.busy = 0  # inside a model or a backward pass, where no call is the outermost
         self.inspected = False  # differentiated by hand, or in step with other ranks: never replay
-        self.gate = Gate(session)  # for models that are never replayed
+        self.policy = StepPolicy(session)  # for models that are never replayed
         self._session = session
         self._models = models
         self._updates: SideTable[int] = SideTable()
@@ -57,7 +57,7 @@ class Gradients:
         return any(self._optimized.get(parameter) for parameter in model.parameters)
 
     def needs_no_backward(
-        self, model: Model, recording: Recording, fields: Sequence[Field], output: Any
+        self, model: Model, recording: RecordedOutput, fields: Sequence[Field], output: Any
     ) -> bool:
         """PyTorch's own derivatives fit whatever shapes the forward pass has accepted."""
         steps = self._session.steps
@@ -68,7 +68,7 @@ class Gradients:
             or steps.compute_seconds < self._session.plan.budget.whole_steps
         ):
             return False
-        if self.inspected or self._hooked or model.keeps_state or recording.gate.value_dependent:
+        if self.inspected or self._hooked or model.keeps_state or recording.policy.value_dependent:
             return False
         if model.backward_passes < _REAL_UPDATES or recording.output_shapes(fields) is None:
             return False

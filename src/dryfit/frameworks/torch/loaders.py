@@ -15,49 +15,49 @@ from torch.utils.data import DataLoader, IterableDataset
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Stack
 from dryfit.frameworks.torch import private
-from dryfit.frameworks.torch.fetching import Fetching, Parcel, Tap, underlying
+from dryfit.frameworks.torch.fetching import CollateProxy, Fetched, Fetching, underlying
 from dryfit.system.paths import slashed
 from dryfit.system.processes import CAN_FORK_LIBRARIES
 from dryfit.tracing import frames
-from dryfit.tracing.data.feeds import Source
+from dryfit.tracing.data.feeds import FeedState
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
-_CENSUS_CHUNK = 32
+_SEARCH_CHUNK = 32
 
 
 def install(session: Session, _: Any) -> None:
     loaders = Loaders(session)
     session.patches.wrap(private.MapFetcher, "fetch", loaders.fetching.fetch)
     session.patches.wrap(private.StreamFetcher, "fetch", loaders.fetching.fetch)
-    session.patches.wrap(private.LoaderIterator, "__init__", loaders.tap)
+    session.patches.wrap(private.LoaderIterator, "__init__", loaders.swap_collate)
     session.patches.wrap(private.LoaderIterator, "__next__", loaders.unwrap)
     session.patches.wrap(DataLoader, "__init__", loaders.note_construction)
     session.patches.wrap(DataLoader, "__iter__", loaders.begin_pass)
     session.patches.on_undo(loaders.release)
-    session.before_census.append(loaders.register_idle)
+    session.idle_feed_finders.append(loaders.register_idle)
 
 
 @dataclass
 class Ends:
     """The first and last batch of a whole pass, to stand for later ones at the same place."""
 
-    first: Parcel | None = None
-    last: Parcel | None = None
+    first: Fetched | None = None
+    last: Fetched | None = None
 
 
 @dataclass
 class Pass:
-    source: Source
+    feed: FeedState
     ends: Ends
-    latest: Parcel | None = None
-    rest: Iterator[Parcel] | None = None  # set once the pass has been shortened
+    latest: Fetched | None = None
+    rest: Iterator[Fetched] | None = None  # set once the pass has been shortened
 
-    def keep(self, parcel: Parcel) -> None:
-        self.latest = _duplicate(parcel)
+    def keep(self, fetched: Fetched) -> None:
+        self.latest = _duplicate(fetched)
         self.ends.first = self.ends.first or self.latest
-        if self.source.position == self.source.batches and self.rest is None:
+        if self.feed.position == self.feed.batches and self.rest is None:
             self.ends.last = self.latest
 
 
@@ -69,7 +69,7 @@ class Loaders:
         self._datasets: SideTable[int] = SideTable()
         self._numbers = itertools.count(1)
         self._passes: SideTable[Pass] = SideTable()
-        self._ends: dict[tuple[Source, Stack], Ends] = {}
+        self._ends: dict[tuple[FeedState, Stack], Ends] = {}
 
     def note_construction(self, original: Any, loader: Any, /, *args: Any, **kwargs: Any) -> None:
         """`drop_last` and `collate_fn` are changed where the loader was built."""
@@ -77,12 +77,12 @@ class Loaders:
         if not frames.is_called_from("keras"):
             self._built_at.set(loader, frames.user_stack())
 
-    def tap(self, original: Any, iterator: Any, loader: Any) -> None:
+    def swap_collate(self, original: Any, iterator: Any, loader: Any) -> None:
         """Swaps the iterator's collate function, so the loader itself stays as it was built."""
         original(iterator, loader)
         own = type(iterator).__module__ == private.LoaderIterator.__module__
         if own and self._is_followed(loader):
-            private.set_collate(iterator, Tap(private.collate_of(iterator)))
+            private.set_collate(iterator, CollateProxy(private.collate_of(iterator)))
 
     def _is_followed(self, loader: Any) -> bool:
         if self._session.plan.real and not frames.is_called_from("keras", 12):
@@ -91,26 +91,26 @@ class Loaders:
         return self._built_at.get(loader) is not None and not self._session.ending
 
     def release(self) -> None:
-        """Workers that outlive the patches go on sending parcels."""
+        """Workers that outlive the patches go on sending `Fetched` batches."""
         for iterator, _ in self._passes.items():
             private.unwrap_batches(
-                iterator, lambda got: _opened(got) if isinstance(got, Parcel) else got
+                iterator, lambda got: _opened(got) if isinstance(got, Fetched) else got
             )
 
     def begin_pass(self, original: Any, loader: Any) -> Any:
         session, current = self._session, None
         if self._is_followed(loader):
             with session.bookkeeping("following a DataLoader"):
-                source = self._source(loader)
-                source.begin_pass()
+                feed = self._feed(loader)
+                feed.begin_pass()
                 callers = itertools.islice(frames.callers(), 8)
-                source.in_order = any(
+                feed.in_order = any(
                     "/accelerate/" in slashed(f.f_code.co_filename) for f, _ in callers
                 )
-                current = Pass(source, self._ends.setdefault((source, frames.user_stack()), Ends()))
+                current = Pass(feed, self._ends.setdefault((feed, frames.user_stack()), Ends()))
         if current is None:
             return original(loader)
-        if current.ends.first and current.ends.last and session.may_shorten_pass(current.source):
+        if current.ends.first and current.ends.last and session.may_shorten_pass(current.feed):
             session.shortened()
             current.rest = iter([current.ends.first, current.ends.last])
             return _Shortened(self, current)
@@ -123,8 +123,8 @@ class Loaders:
         current, session = self._passes.get(iterator), self._session
         if current is None:
             fetched = original(iterator)
-            return _opened(fetched) if isinstance(fetched, Parcel) else fetched
-        has_more = current.rest is None and current.source.position != current.source.batches
+            return _opened(fetched) if isinstance(fetched, Fetched) else fetched
+        has_more = current.rest is None and current.feed.position != current.feed.batches
         if has_more and session.may_shorten and current.ends.last and current.latest:
             session.shortened()
             current.rest = iter([current.ends.last])
@@ -135,37 +135,37 @@ class Loaders:
                 fetched = original(iterator)
         except StopIteration:
             current.ends.last = current.ends.last or current.latest
-            session.end_pass(current.source)
+            session.end_pass(current.feed)
             raise
-        return self._deliver(current, fetched if isinstance(fetched, Parcel) else Parcel(fetched))
+        return self._deliver(current, fetched if isinstance(fetched, Fetched) else Fetched(fetched))
 
     def next_kept(self, current: Pass) -> Any:
-        parcel = next(current.rest or iter(()), None)
-        if parcel is None:
-            self._session.end_pass(current.source)
+        fetched = next(current.rest or iter(()), None)
+        if fetched is None:
+            self._session.end_pass(current.feed)
             raise StopIteration
-        return self._deliver(current, _duplicate(parcel))
+        return self._deliver(current, _duplicate(fetched))
 
-    def _deliver(self, current: Pass, parcel: Parcel) -> Any:
-        session, source = self._session, current.source
+    def _deliver(self, current: Pass, fetched: Fetched) -> Any:
+        session, feed = self._session, current.feed
         with session.bookkeeping("describing a batch"), private.untraced():
-            if source.unseen or session.plan.real:
-                session.feeds.enter(source, parcel.rows, parcel.read_at)
-            if parcel.error is None:
-                delivery = session.deliver(source, parcel.batch, parcel.rows)
-                session.recorder.label(parcel.batch, delivery)
+            if feed.unseen or session.plan.real:
+                session.feeds.enter(feed, fetched.rows, fetched.read_at)
+            if fetched.error is None:
+                delivery = session.deliver(feed, fetched.batch, fetched.rows)
+                session.recorder.label(fetched.batch, delivery)
                 if session.plan.shorten:
-                    current.keep(parcel)
+                    current.keep(fetched)
         try:
-            return _opened(parcel)
+            return _opened(fetched)
         except Exception as error:
             note = note_on(error)
-            note.stage, note.captured = parcel.stage, parcel.captured
-            note.delivery = session.feeds.undelivered(source, parcel.rows)
-            source.position += 1
+            note.stage, note.captured = fetched.stage, fetched.captured
+            note.delivery = session.feeds.undelivered(feed, fetched.rows)
+            feed.position += 1
             raise
 
-    def _source(self, loader: Any) -> Source:
+    def _feed(self, loader: Any) -> FeedState:
         dataset = underlying(loader.dataset, [])[0]
         streams = isinstance(dataset, IterableDataset)
         number = self._datasets.get(dataset) or self._datasets.set(dataset, next(self._numbers))
@@ -173,7 +173,7 @@ class Loaders:
         # A stream or a sampler may count by iterating, which would change real training.
         real = self._session.plan.real
         may_ask = not (real and streams)
-        source = self._session.feeds.source(
+        feed = self._session.feeds.find(
             "DataLoader",
             self._built_at.get(loader) or (),
             batches=_length(loader)
@@ -183,29 +183,29 @@ class Loaders:
             batch_size=size,
             dataset=number if self._datasets.get(dataset) else id(dataset),
         )
-        source.itemised = loader.batch_sampler is not None
-        if source.itemised and not real:
-            source.restarts, source.finite = streams, source.batches is not None
+        feed.itemised = loader.batch_sampler is not None
+        if feed.itemised and not real:
+            feed.restarts, feed.finite = streams, feed.batches is not None
             reread = self._reread_stream if streams else self._read_the_rest
-            source.census = functools.partial(reread, source, loader.dataset, loader.num_workers)
-        return source
+            feed.read_rest = functools.partial(reread, feed, loader.dataset, loader.num_workers)
+        return feed
 
     def register_idle(self) -> None:
         """A validation loader that the run never reached may hold offenders too."""
         for loader, _ in self._built_at.items():
             if hasattr(loader, "dataset"):
-                self._source(loader)
+                self._feed(loader)
 
-    def _read_the_rest(self, source: Source, dataset: Any, workers: int) -> Iterator[Row]:
+    def _read_the_rest(self, feed: FeedState, dataset: Any, workers: int) -> Iterator[Row]:
         base, positions = underlying(dataset, range(len(dataset)))
-        ledger, number = self._session.feeds.ledger, source.feed.dataset
-        unread = [p for p in positions if not ledger.has(number, int(p))]
+        sample_log, number = self._session.feeds.sample_log, feed.info.dataset
+        unread = [p for p in positions if not sample_log.has(number, int(p))]
         reader = _RowReader(self.fetching, base, unread)
-        many = workers if len(unread) > 10 * _CENSUS_CHUNK and CAN_FORK_LIBRARIES else 0
+        many = workers if len(unread) > 10 * _SEARCH_CHUNK and CAN_FORK_LIBRARIES else 0
         context = "fork" if many else None
         loader = DataLoader(
             reader,
-            _CENSUS_CHUNK,
+            _SEARCH_CHUNK,
             num_workers=many,
             collate_fn=list,
             multiprocessing_context=context,
@@ -214,10 +214,10 @@ class Loaders:
             for chunk in loader:
                 yield from itertools.chain.from_iterable(chunk)
 
-    def _reread_stream(self, _: Source, dataset: Any, __: int) -> Iterator[Row]:
+    def _reread_stream(self, _: FeedState, dataset: Any, __: int) -> Iterator[Row]:
         rows: list[Row] = []
         try:
-            for _sample in self.fetching.stream(iter(dataset), Tap(None), rows):
+            for _sample in self.fetching.stream(iter(dataset), CollateProxy(None), rows):
                 yield rows.pop()
         except Exception:
             yield from rows
@@ -229,16 +229,16 @@ class _RowReader:
 
     def __init__(self, fetching: Fetching, dataset: Any, positions: list[Any]) -> None:
         self._fetching = fetching
-        self._dataset, self._positions, self._tap = dataset, positions, Tap(None)
+        self._dataset, self._positions, self._proxy = dataset, positions, CollateProxy(None)
 
     def __len__(self) -> int:
         return len(self._positions)
 
     def __getitem__(self, index: int) -> list[Row]:
-        parcel = Parcel()
+        fetched = Fetched()
         with suppress(Exception):
-            self._fetching.load(self._dataset, [self._positions[index]], self._tap, parcel)
-        return list(parcel.rows)
+            self._fetching.load(self._dataset, [self._positions[index]], self._proxy, fetched)
+        return list(fetched.rows)
 
 
 class _Shortened:
@@ -254,21 +254,21 @@ class _Shortened:
         return self._loaders.next_kept(self._pass)
 
     def __len__(self) -> int:
-        return self._pass.source.batches or 0
+        return self._pass.feed.batches or 0
 
 
-def _opened(parcel: Parcel) -> Any:
-    if isinstance(parcel.error, private.ExceptionWrapper):
-        parcel.error.reraise()
-    if parcel.error is not None:
-        raise parcel.error
-    return parcel.batch
+def _opened(fetched: Fetched) -> Any:
+    if isinstance(fetched.error, private.ExceptionWrapper):
+        fetched.error.reraise()
+    if fetched.error is not None:
+        raise fetched.error
+    return fetched.batch
 
 
-def _duplicate(parcel: Parcel) -> Parcel:
+def _duplicate(fetched: Fetched) -> Fetched:
     """Scripts pop keys from their batches, so a kept one needs its own container."""
-    is_container = isinstance(parcel.batch, list) or hasattr(parcel.batch, "keys")
-    return Parcel(copy.copy(parcel.batch) if is_container else parcel.batch, parcel.rows)
+    is_container = isinstance(fetched.batch, list) or hasattr(fetched.batch, "keys")
+    return Fetched(copy.copy(fetched.batch) if is_container else fetched.batch, fetched.rows)
 
 
 def _has_plain_samplers(loader: Any) -> bool:

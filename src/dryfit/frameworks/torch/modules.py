@@ -12,7 +12,7 @@ from dryfit.evidence.graph import Layer, Stack, Tensor
 from dryfit.frameworks.torch import private, ranks, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.replay import Model
-from dryfit.frameworks.torch.stepping import Stepping
+from dryfit.frameworks.torch.stepping import StepFinder
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.failure.error_notes import note_on
@@ -40,7 +40,7 @@ class Modules:
         self._layers: SideTable[Layer] = SideTable()
         self._models: SideTable[Model] = SideTable()
         self._describer = Describer()
-        self._stepping = Stepping(session)
+        self._step_finder = StepFinder(session)
         self._running: list[Any] = []
         self.gradients = Gradients(session, self._models)
 
@@ -67,8 +67,8 @@ class Modules:
             return replayed[0]
         with private.untraced():
             state = model.state(module)
-        gate = recording.gate if recording else self.gradients.gate
-        with gate.computing(choice, fields), self.gradients.occupied():
+        policy = recording.policy if recording else self.gradients.policy
+        with policy.computing(choice, fields), self.gradients.occupied():
             output = self._traced(original, module, args, kwargs)
         with session.bookkeeping("keeping a model's output"), private.untraced():
             model.calls += 1
@@ -86,7 +86,7 @@ class Modules:
         inputs = [a for a in arrays.arrays_in(given) if isinstance(a, torch.Tensor)]
         if not model.parameters:
             return None
-        step = self._stepping.step(module, given, inputs)
+        step = self._step_finder.step(module, given, inputs)
         if torch.is_grad_enabled() and self.gradients.updates(model):
             self._session.steps.mark_training()
         fields = self._describer.fields(given, "input")
@@ -96,11 +96,11 @@ class Modules:
         recording = model.recording(self._session, module, leaves) if visible else None
         if recording is None or self.gradients.inspected:
             return model, recording, fields, inputs, "needed", None
-        choice = recording.gate.choose(step, fields)
+        choice = recording.policy.choose(step, fields)
         shapes = recording.output_shapes(fields) if choice == "replay" else None
         if shapes is None:
             return model, recording, fields, inputs, choice, None
-        recording.gate.replaying(fields)
+        recording.policy.replaying(fields)
         return model, recording, fields, inputs, choice, [recording.replay(shapes, inputs)]
 
     def _meet(self, module: Any) -> Model:

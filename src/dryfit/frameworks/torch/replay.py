@@ -14,7 +14,7 @@ from dryfit.frameworks.torch import private
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.policy.novelty import predict_shape
-from dryfit.tracing.policy.step_policy import Gate
+from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 
 # The first call may build things lazily, so it takes a second to see what every call changes.
@@ -25,7 +25,7 @@ _PLAIN = (type(None), bool, int, float, str)
 
 
 class Model:
-    """One outermost module: whether it may be replayed, and a `Recording` for each mode."""
+    """One outermost module: whether it may be replayed, and a `RecordedOutput` for each mode."""
 
     def __init__(self, module: Any) -> None:
         self.parameters = list(module.parameters())
@@ -34,9 +34,9 @@ class Model:
         self.backward_passes = 0
         self.keeps_state = False
         self._children = list(module.modules())[1:]
-        self._recordings: dict[tuple[Any, ...], Recording] = {}
+        self._recordings: dict[tuple[Any, ...], RecordedOutput] = {}
 
-    def recording(self, session: Session, module: Any, leaves: list[Any]) -> Recording | None:
+    def recording(self, session: Session, module: Any, leaves: list[Any]) -> RecordedOutput | None:
         """None where this call must be computed whatever its shapes."""
         if self.keeps_state or private.has_hooks([module, *self._children]):
             return None
@@ -44,7 +44,7 @@ class Model:
         trainable = sum(parameter.requires_grad for parameter in self.parameters)
         mode = (module.training, torch.is_grad_enabled(), trainable, options, _state(module, []))
         if mode not in self._recordings and len(self._recordings) < _MOST_MODES:
-            self._recordings[mode] = Recording(session)
+            self._recordings[mode] = RecordedOutput(session)
         return self._recordings.get(mode)
 
     def state(self, module: Any) -> Hashable:
@@ -86,11 +86,11 @@ def _state(module: Any, children: Sequence[Any]) -> Hashable:
     return tuple(state)
 
 
-class Recording:
+class RecordedOutput:
     """The last real output of a model in one mode, and the output shapes of earlier calls."""
 
     def __init__(self, session: Session) -> None:
-        self.gate = Gate(session)
+        self.policy = StepPolicy(session)
         self._recorder = session.recorder
         self._calls = 0
         self._usable = True

@@ -88,8 +88,8 @@ class Reruns:
         steps, step = self._session.steps, self._session.steps.current
         done = step is None or step.differentiated or step.over
         waiting = self._session.feeds.unclaimed() if done else None
-        if waiting is not None and waiting.source is not None:
-            steps.begin(waiting.source.phase or "train", waiting)
+        if waiting is not None and waiting.feed is not None:
+            steps.begin(waiting.feed.phase or "train", waiting)
 
     def _trace(self) -> None:
         patches, self._saved, self._outputs = self._session.patches, SideTable(), []

@@ -17,7 +17,7 @@ from dryfit.tracing.session import Session
 from dryfit.tracing.steps import Step
 
 
-class Stepping:
+class StepFinder:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._recorder = session.recorder
@@ -55,7 +55,7 @@ class Stepping:
 
 
 def _has_moved_on(step: Step, site: object, learning: bool) -> bool:
-    if step.over or (step.differentiated and not learning and step.delivery.source is None):
+    if step.over or (step.differentiated and not learning and step.delivery.feed is None):
         return True
     unfinished = step.moment.phase == "train" and not step.differentiated and step.error is None
     return site in step.sites and not unfinished

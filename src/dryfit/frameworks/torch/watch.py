@@ -10,7 +10,7 @@ import torch
 from dryfit.frameworks.torch import private, ranks
 from dryfit.frameworks.torch.modules import Modules
 from dryfit.frameworks.torch.reruns import ModelCall, Reruns
-from dryfit.frameworks.torch.stepping import Stepping
+from dryfit.frameworks.torch.stepping import StepFinder
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -18,24 +18,24 @@ from dryfit.tracing.side_table import SideTable
 
 def install(session: Session, _: Any) -> None:
     modules, patches = Modules(session), session.patches
-    flight = Flight(session)
+    watcher = Watcher(session)
     patches.wrap(torch.nn.Module, "__init__", modules.note_construction)
     patches.wrap(torch.nn.Module, "load_state_dict", modules.blame_checkpoint)
-    patches.wrap(torch.nn.Module, "__call__", flight.call)
-    patches.wrap(torch.autograd, "backward", flight.backward)
+    patches.wrap(torch.nn.Module, "__call__", watcher.call)
+    patches.wrap(torch.autograd, "backward", watcher.backward)
     ranks.note_rank(session)
-    passed_through = (torch.nn.Module.__call__, Flight.call, Flight.backward, Flight._begin)
+    passed_through = (torch.nn.Module.__call__, Watcher.call, Watcher.backward, Watcher._begin)
     patches.after_import("torch._dynamo", functools.partial(private.never_compile, passed_through))
     session.recorder.weight_of.append(modules.weight_of)
     reruns = Reruns(session, modules)
-    session.before_rerun.append(lambda error: reruns.prepare(error, flight.latest))
+    session.before_rerun.append(lambda error: reruns.prepare(error, watcher.latest))
 
 
-class Flight:
+class Watcher:
     def __init__(self, session: Session) -> None:
         self.latest: ModelCall | None = None
         self._session = session
-        self._stepping = Stepping(session)
+        self._step_finder = StepFinder(session)
         self._has_weights: SideTable[bool] = SideTable()
         self._inside = False
 
@@ -77,7 +77,7 @@ class Flight:
         with self._session.bookkeeping("counting a step"):
             given = arrays.by_position_and_name(args, kwargs)
             inputs = [a for a in arrays.arrays_in(given) if isinstance(a, torch.Tensor)]
-            self._stepping.step(module, given, inputs)
+            self._step_finder.step(module, given, inputs)
             self.latest = ModelCall.of(module, args, kwargs)
             if self.latest is not None:
                 self.latest.drop_graphs()

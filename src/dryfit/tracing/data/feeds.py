@@ -10,10 +10,10 @@ from typing import Any
 from dryfit.evidence.columns import RowBlock
 from dryfit.evidence.data import Batch, Feed, Field, Row
 from dryfit.evidence.graph import Shape, Stack
-from dryfit.evidence.journal import Notepad, Writer
+from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.run import Phase
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.sample_log import Ledger
+from dryfit.tracing.data.sample_log import SampleLog
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.policy.novelty import Novelty
 
@@ -23,24 +23,24 @@ _MOST_OUT_OF_STEP = 4
 _RECENT_BATCHES = 64
 _MOST_FETCHED_AHEAD = 64
 
-Census = Callable[[], Iterator[Row | RowBlock]]
+SampleReader = Callable[[], Iterator[Row | RowBlock]]
 
 
 @dataclass(eq=False)
-class Source:
+class FeedState:
     """The live state of one feed."""
 
-    feed: Feed
+    info: Feed
     batches: int | None  # in a pass, where the end is visible
     unseen: bool = True  # no pass over it has ended yet
-    census: Census | None = None  # yields the samples that are still unread
-    restarts: bool = False  # the census reads the data again from its start
-    finite: bool = False  # the census is sure to end
+    read_rest: SampleReader | None = None  # yields the samples that are still unread
+    restarts: bool = False  # the search reads the data again from its start
+    finite: bool = False  # the search is sure to end
     batched: bool = True  # what it delivers has a batch axis
     itemised: bool = False  # its samples are entered one by one, not counted by the batch
     in_order: bool = False  # a library fetches ahead of the steps, and skips no batch
     out_of_step: bool = False  # the script has fetched ahead, or skipped a batch
-    searched: bool = False  # the census has started it over
+    searched: bool = False  # the search has started it over
     recent: deque[tuple[Sequence[Row], Stack]] = field(
         default_factory=lambda: deque(maxlen=_RECENT_BATCHES)
     )
@@ -67,7 +67,7 @@ class Delivery:
     """One batch on its way to a step."""
 
     batch: Batch
-    source: Source | None = None
+    feed: FeedState | None = None
     epoch: int | None = None
     position: int | None = None
     claimed: bool = False
@@ -76,19 +76,19 @@ class Delivery:
 class Feeds:
     """Every feed that the script has made, and the samples that they gave."""
 
-    def __init__(self, journal: Writer | Notepad, *, real: bool = False) -> None:
+    def __init__(self, journal: Writer | MemoryJournal, *, real: bool = False) -> None:
         """In real training only the latest samples are kept, and no batch's values are read."""
         self._real = real
         self._waiting: deque[Delivery] = deque(maxlen=_MOST_FETCHED_AHEAD)
-        self.sources: dict[Hashable, Source] = {}
+        self.states: dict[Hashable, FeedState] = {}
         self.latest: Delivery | None = None
         self.samples = 0
         self._journal = journal
-        self.ledger = Ledger(journal)
+        self.sample_log = SampleLog(journal)
         self._datasets: dict[Hashable, int] = {}
         self._at_place: Counter[Stack] = Counter()
 
-    def source(
+    def find(
         self,
         kind: str,
         built_at: Stack,
@@ -97,91 +97,91 @@ class Feeds:
         length: int | None = None,
         batch_size: int | None = None,
         dataset: Hashable = None,
-    ) -> Source:
+    ) -> FeedState:
         """The feed built at that place with that length, which a script may rebuild each epoch."""
         key: Hashable = (kind, built_at, batches, length, dataset)
-        if key not in self.sources:
+        if key not in self.states:
             self._at_place[built_at] += 1
             fresh = self._at_place[built_at] <= _MOST_FEEDS_AT_ONE_PLACE
             key = key if fresh else (kind, built_at)
             number = self._datasets.setdefault(dataset or key, len(self._datasets))
-            feed = Feed(len(self.sources), number, kind, built_at, length, batch_size)
-            self.sources.setdefault(
+            info = Feed(len(self.states), number, kind, built_at, length, batch_size)
+            self.states.setdefault(
                 key,
-                Source(
-                    feed, batches, unseen=fresh, describer=Describer(reads_values=not self._real)
+                FeedState(
+                    info, batches, unseen=fresh, describer=Describer(reads_values=not self._real)
                 ),
             )
-        return self.sources[key]
+        return self.states[key]
 
     def deliver(
-        self, source: Source, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
+        self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
     ) -> Delivery:
-        fields = source.describer.fields(value)
+        fields = feed.describer.fields(value)
         size = len(rows) or arrays.batch_size(fields)
-        source.usual_size = source.usual_size or size
-        if size and source.usual_size and size < source.usual_size:
-            source.short_size = size
-        if source.unseen and not source.itemised:
-            count = size or 1 if source.batched else 1
-            source.counted += count
+        feed.usual_size = feed.usual_size or size
+        if size and feed.usual_size and size < feed.usual_size:
+            feed.short_size = size
+        if feed.unseen and not feed.itemised:
+            count = size or 1 if feed.batched else 1
+            feed.counted += count
             self.samples += count
-            each = [*map(_per_sample, fields)] if source.batched else fields
-            self.ledger.tally(each, count)
-            source.alike = each if source.alike in (None, each) else ()
-        usual, short = source.usual_size, source.short_size
-        batch = Batch(fields, size, source.feed, usual, short, rows, tuple(files))
-        self.latest = Delivery(batch, source, source.epoch, source.position)
+            each = [*map(_per_sample, fields)] if feed.batched else fields
+            self.sample_log.tally(each, count)
+            feed.alike = each if feed.alike in (None, each) else ()
+        usual, short = feed.usual_size, feed.short_size
+        batch = Batch(fields, size, feed.info, usual, short, rows, tuple(files))
+        self.latest = Delivery(batch, feed, feed.epoch, feed.position)
         if self._real:
             self._waiting.append(self.latest)
-        source.position += 1
-        source.delivered += 1
-        if source.position == source.batches:
-            source.unseen = False
+        feed.position += 1
+        feed.delivered += 1
+        if feed.position == feed.batches:
+            feed.unseen = False
         return self.latest
 
-    def undelivered(self, source: Source, rows: Sequence[Row] = ()) -> Delivery:
+    def undelivered(self, feed: FeedState, rows: Sequence[Row] = ()) -> Delivery:
         """Stands for the batch that could not be made."""
-        source.failed = source.unseen
-        batch = Batch((), len(rows) or None, source.feed, source.usual_size, rows=tuple(rows))
-        return Delivery(batch, source, source.epoch, source.position)
+        feed.failed = feed.unseen
+        batch = Batch((), len(rows) or None, feed.info, feed.usual_size, rows=tuple(rows))
+        return Delivery(batch, feed, feed.epoch, feed.position)
 
-    def enter(self, source: Source, rows: Sequence[Row], read_at: Stack = ()) -> int:
+    def enter(self, feed: FeedState, rows: Sequence[Row], read_at: Stack = ()) -> int:
         """Write down the samples that are new, and say how many were."""
-        if self._real and not source.searched:
-            count = len(rows) * source.unseen
-            source.recent.append((rows, read_at))
+        if self._real and not feed.searched:
+            count = len(rows) * feed.unseen
+            feed.recent.append((rows, read_at))
         else:
-            count = self.ledger.enter(source.feed.dataset, rows, read_at)
+            count = self.sample_log.enter(feed.info.dataset, rows, read_at)
         self.samples += count
-        source.counted += count
+        feed.counted += count
         return count
 
     def forget(self) -> None:
-        self.latest, self.ledger = None, Ledger(self._journal)
+        self.latest, self.sample_log = None, SampleLog(self._journal)
         self._waiting.clear()
-        for source in self.sources.values():
-            source.recent.clear()
-            source.itemised &= not source.searched
-            source.searched = source.failed = False
+        for feed in self.states.values():
+            feed.recent.clear()
+            feed.itemised &= not feed.searched
+            feed.searched = feed.failed = False
 
     def enter_recent(self) -> None:
-        for source in self.sources.values():
-            for rows, read_at in source.recent:
-                self.ledger.enter(source.feed.dataset, rows, read_at)
+        for feed in self.states.values():
+            for rows, read_at in feed.recent:
+                self.sample_log.enter(feed.info.dataset, rows, read_at)
 
     def unclaimed(self, shapes: Collection[Shape] = ()) -> Delivery | None:
         """The batch behind a step's inputs, where only order and their `shapes` can tell."""
         latest = self.latest
         if latest is None or latest.claimed:
             return None
-        source = latest.source
-        same_pass = [d for d in self._waiting if d.source is source and d.epoch == latest.epoch]
+        feed = latest.feed
+        same_pass = [d for d in self._waiting if d.feed is feed and d.epoch == latest.epoch]
         waiting = [delivery for delivery in same_pass if not delivery.claimed]
-        if source is None or (source.in_order and waiting):
+        if feed is None or (feed.in_order and waiting):
             return next(iter(waiting), latest)
-        source.out_of_step |= len(waiting) > 1
-        if not source.out_of_step:
+        feed.out_of_step |= len(waiting) > 1
+        if not feed.out_of_step:
             return latest
         near = same_pass[-_MOST_OUT_OF_STEP:]
         alike = [d for d in near if any(field.shape in shapes for field in d.batch.fields)]
@@ -190,23 +190,21 @@ class Feeds:
             return alike[0]
         return replace(latest, batch=replace(latest.batch, rows=()))
 
-    def restart(self, source: Source) -> None:
-        """Forget a feed's samples, since its census will read them all again."""
-        forgotten = self.ledger.restart(source.feed.dataset)
-        self.samples -= forgotten if source.itemised else source.counted
-        if len({other.feed.dataset for other in self.sources.values() if other.counted}) <= 1:
-            self.ledger.forget_shapes()
-        source.itemised, source.searched, source.counted = True, True, 0
+    def restart(self, feed: FeedState) -> None:
+        """Forget a feed's samples, since its search will read them all again."""
+        forgotten = self.sample_log.restart(feed.info.dataset)
+        self.samples -= forgotten if feed.itemised else feed.counted
+        if len({other.info.dataset for other in self.states.values() if other.counted}) <= 1:
+            self.sample_log.forget_shapes()
+        feed.itemised, feed.searched, feed.counted = True, True, 0
 
     def unread(self) -> int | None:
         """None where the only data still unread has no visible end."""
-        sources = list(self.sources.values())
+        feeds = list(self.states.values())
         read: Counter[tuple[int, int | None]] = Counter()  # two feeds may read the same samples
-        for source in sources:
-            read[source.feed.dataset, source.feed.length] += source.counted
-        open_feeds = {
-            (source.feed.dataset, source.feed.length) for source in sources if source.unseen
-        }
+        for feed in feeds:
+            read[feed.info.dataset, feed.info.length] += feed.counted
+        open_feeds = {(feed.info.dataset, feed.info.length) for feed in feeds if feed.unseen}
         known = sum(max(length - read[key, length], 0) for key, length in open_feeds if length)
         return known or (None if any(length is None for _, length in open_feeds) else 0)
 

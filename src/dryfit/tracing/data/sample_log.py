@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from dryfit.evidence.columns import RowBlock, joined
 from dryfit.evidence.data import Field, Row, Rows, Tally
 from dryfit.evidence.graph import Place, Shape, Stack
-from dryfit.evidence.journal import Notepad, Writer
+from dryfit.evidence.journal import MemoryJournal, Writer
 
 _CHUNK = 512
 _MOST_SHAPES = 200
@@ -18,7 +18,7 @@ _MOST_STREAMED_ROWS = 2_000_000
 
 
 @dataclass
-class _Page:
+class _Dataset:
     """One data set. At most one of `rows` and `blocks` is waiting, which keeps their order."""
 
     entered: set[Hashable] = field(default_factory=set)
@@ -27,55 +27,55 @@ class _Page:
     read_at: Place | None = None
 
 
-class Ledger:
-    def __init__(self, journal: Writer | Notepad) -> None:
+class SampleLog:
+    def __init__(self, journal: Writer | MemoryJournal) -> None:
         self._journal = journal
-        self._pages: defaultdict[int, _Page] = defaultdict(_Page)
+        self._datasets: defaultdict[int, _Dataset] = defaultdict(_Dataset)
         self._shapes: defaultdict[str, Counter[tuple[Shape, str]]] = defaultdict(Counter)
         self._counts: Counter[str] = Counter()
 
     def has(self, dataset: int, position: int) -> bool:
-        return position in self._pages[dataset].entered
+        return position in self._datasets[dataset].entered
 
     def enter(self, dataset: int, rows: Sequence[Row], read_at: Stack = ()) -> int:
         """Returns how many of them were new."""
-        page = self._pages[dataset]
-        page.read_at = page.read_at or next(iter(read_at), None)
-        before = len(page.entered)
-        if isinstance(rows, RowBlock) and _are_new(rows.positions, page.entered):
-            if page.rows or (page.blocks and page.blocks[0].layout != rows.layout):
+        entry = self._datasets[dataset]
+        entry.read_at = entry.read_at or next(iter(read_at), None)
+        before = len(entry.entered)
+        if isinstance(rows, RowBlock) and _are_new(rows.positions, entry.entered):
+            if entry.rows or (entry.blocks and entry.blocks[0].layout != rows.layout):
                 self._flush(dataset)
-            page.entered.update(rows.positions)
-            page.blocks.append(rows)
+            entry.entered.update(rows.positions)
+            entry.blocks.append(rows)
         else:
-            if page.blocks:
+            if entry.blocks:
                 self._flush(dataset)
-            self._enter_each(page, rows)
-        if len(page.rows) + len(page.blocks) * len(rows) >= _CHUNK:
+            self._enter_each(entry, rows)
+        if len(entry.rows) + len(entry.blocks) * len(rows) >= _CHUNK:
             self._flush(dataset)
-        return len(page.entered) - before
+        return len(entry.entered) - before
 
-    def _enter_each(self, page: _Page, rows: Sequence[Row]) -> None:
-        entered = page.entered
+    def _enter_each(self, entry: _Dataset, rows: Sequence[Row]) -> None:
+        entered = entry.entered
         for row in rows:
             identity = row.position if row.position is not None else row.files or len(entered)
             if identity not in entered and len(entered) < _MOST_STREAMED_ROWS:
                 entered.add(identity)
-                page.rows.append(row)
+                entry.rows.append(row)
                 self.tally(row.fields, 1)
 
     def restart(self, dataset: int) -> int:
         """Forget a data set's samples. Returns how many there were."""
         self._flush(dataset)
         self._journal.write(Rows(dataset, (), restart=True))
-        return len(self._pages.pop(dataset).entered)
+        return len(self._datasets.pop(dataset).entered)
 
     def forget_shapes(self) -> None:
         self._shapes.clear()
         self._counts.clear()
 
     def flush(self) -> None:
-        for dataset in list(self._pages):
+        for dataset in list(self._datasets):
             self._flush(dataset)
 
     def mark_complete(self, dataset: int) -> None:
@@ -100,14 +100,14 @@ class Ledger:
                 shapes[shape, dtype] += count
 
     def _flush(self, dataset: int) -> None:
-        page = self._pages[dataset]
-        rows: Sequence[Row] = joined(page.blocks) if page.blocks else page.rows
-        page.rows, page.blocks = [], []
+        entry = self._datasets[dataset]
+        rows: Sequence[Row] = joined(entry.blocks) if entry.blocks else entry.rows
+        entry.rows, entry.blocks = [], []
         for column in rows.columns if isinstance(rows, RowBlock) else ():
             for shape, count in Counter(column.shapes).items():
                 self._count(column.key, shape, column.dtype, count)
         if rows:
-            self._journal.write(Rows(dataset, rows, page.read_at))
+            self._journal.write(Rows(dataset, rows, entry.read_at))
 
 
 def _are_new(positions: list[int], entered: set[Hashable]) -> bool:

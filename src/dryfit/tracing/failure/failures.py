@@ -93,7 +93,7 @@ class Failures:
         site = f"{type(error).__name__} at {stack[:1]}"
         self.aborted[site] += 1
         # A model called once on made-up input is being probed, not trained.
-        surely_a_step = step.over or step.delivery.source is not None or self.aborted[site] > 1
+        surely_a_step = step.over or step.delivery.feed is not None or self.aborted[site] > 1
         if surely_a_step and site not in self.reported and len(self.reported) < _MOST_SITES:
             self.reported.add(site)
             with self._session.bookkeeping("describing an error that the script caught"):
@@ -139,7 +139,7 @@ class Failures:
             expression.operand_texts(source, op, self._session.recorder) if source and op else ()
         )
         step = self._session.steps.current
-        loose = step is not None and step.delivery.source is None and not self._session.plan.real
+        loose = step is not None and step.delivery.feed is None and not self._session.plan.real
         given = [frame_values.describe(k, a, op) for note in notes for k, a in note.arrays.items()]
         return Failure(
             error=type(root).__name__,
@@ -237,7 +237,7 @@ class Failures:
     ) -> Moment:
         steps = self._session.steps
         if own is not None:
-            return steps.moment(phase or (own.source and own.source.phase) or "train", own)
+            return steps.moment(phase or (own.feed and own.feed.phase) or "train", own)
         if stage == "step" and step is not None and phase is None:
             return step.moment
         now = steps.moment(phase or ("epoch-end" if steps.count else "build"), None)

@@ -46,15 +46,15 @@ def _investigate(session: Session, error: BaseException) -> Failure:
             _rerun(session, error)
     failure = session.failures.capture_last(error, session.steps.current)
     session.feeds.enter_recent()
-    feed = failure.batch.feed if failure.batch else None
-    source = next((s for s in session.feeds.sources.values() if s.feed == feed), None)
-    if is_suspect and source is not None and not source.itemised:
+    info = failure.batch.feed if failure.batch else None
+    feed = next((s for s in session.feeds.states.values() if s.info == info), None)
+    if is_suspect and feed is not None and not feed.itemised:
         with session.bookkeeping("naming the samples"):
-            search = functools.partial(read_remaining.read_all, session, source)
+            search = functools.partial(read_remaining.read_all, session, feed)
             harmlessly(search, session.plan.budget.search_after_crash)
-    session.feeds.ledger.flush()
-    if source is not None and source.restarts and source.counted == source.feed.length:
-        session.feeds.ledger.mark_complete(source.feed.dataset)
+    session.feeds.sample_log.flush()
+    if feed is not None and feed.restarts and feed.counted == feed.info.length:
+        session.feeds.sample_log.mark_complete(feed.info.dataset)
     return failure
 
 

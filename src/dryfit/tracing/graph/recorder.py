@@ -32,7 +32,7 @@ class Call(NamedTuple):
     attrs: Mapping[str, Any] = {}
 
 
-class Entry(NamedTuple):
+class Tracked(NamedTuple):
     tensor: Tensor
     delivery: Delivery | None
     step: int
@@ -44,7 +44,7 @@ class _Thread(threading.local):
         self.paused = 0
         self.layers: list[Layer] = []
         # Arrays that a framework may have swapped for placeholders of the same shape.
-        self.stand_ins: list[Entry] = []
+        self.stand_ins: list[Tracked] = []
 
 
 class Recorder:
@@ -55,7 +55,7 @@ class Recorder:
         self.step = 0
         self.outputs: list[Tensor] = []
         self.weight_of: list[Callable[[Any], Tensor | None]] = []
-        self._entries: SideTable[Entry] = SideTable()
+        self._entries: SideTable[Tracked] = SideTable()
         self._on_limit = on_limit
 
     @contextmanager
@@ -83,7 +83,7 @@ class Recorder:
         finally:
             self.thread.stand_ins = before
 
-    def known(self, array: Any) -> Entry | None:
+    def known(self, array: Any) -> Tracked | None:
         return self._entries.get(array)
 
     def unclaimed(self, values: Sequence[Any]) -> Delivery | None:
@@ -94,7 +94,7 @@ class Recorder:
     def bind(
         self, array: Any, tensor: Tensor, delivery: Delivery | None = None, generation: int = 0
     ) -> None:
-        self._entries.set(array, Entry(tensor, delivery, self.step, generation))
+        self._entries.set(array, Tracked(tensor, delivery, self.step, generation))
 
     def label(self, value: Any, delivery: Delivery | None, key: str = "batch") -> None:
         """Mark the arrays inside `value` as data."""
@@ -107,22 +107,22 @@ class Recorder:
                 )
                 self.bind(leaf, tensor, delivery)
 
-    def entry(self, array: Any) -> Entry:
+    def entry(self, array: Any) -> Tracked:
         """What is known of an array; a bare leaf if nothing is."""
         if isinstance(array, Tensor):
-            return Entry(array, None, self.step)
+            return Tracked(array, None, self.step)
         found = self.known(array)
         if found is not None:
             return found
         for weight_of in self.weight_of:
             if (weight := weight_of(array)) is not None:
-                return Entry(weight, None, self.step)
+                return Tracked(weight, None, self.step)
         shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
         alike = [entry for entry in self.thread.stand_ins if entry.tensor.shape == shape]
         if len(alike) == 1 and shape:
             # A likeness of shape says nothing of the values.
             return alike[0]._replace(tensor=dataclasses.replace(alike[0].tensor, source=""))
-        return Entry(Tensor(shape, dtype), None, self.step)
+        return Tracked(Tensor(shape, dtype), None, self.step)
 
     def op(self, call: Call, inputs: Sequence[Tensor] | None = None) -> Op:
         """The operation for a call that is running now."""
@@ -154,12 +154,12 @@ class Recorder:
         if "limit" in op.attrs:
             self._on_limit(op)
 
-    def _aged(self, entry: Entry) -> Entry:
+    def _aged(self, entry: Tracked) -> Tracked:
         if entry.step == self.step and len(self.outputs) < _MOST_OPS:
             return entry
         if entry.generation < _GENERATIONS:
             return entry._replace(generation=entry.generation + 1)
-        return Entry(dataclasses.replace(entry.tensor, op=None), None, self.step)
+        return Tracked(dataclasses.replace(entry.tensor, op=None), None, self.step)
 
 
 def _is_most_of(part: Shape, whole: Shape) -> bool:

@@ -12,7 +12,7 @@ _COMPARISONS = frozenset(
 )
 
 
-class Limits:
+class IdLimits:
     def __init__(self) -> None:
         self._ops: dict[tuple[str, int], Op] = {}
         self._screened: set[str] = set()

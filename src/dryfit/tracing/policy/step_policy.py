@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.run import Gap
-from dryfit.tracing.policy.id_limits import Limits
+from dryfit.tracing.policy.id_limits import IdLimits
 from dryfit.tracing.policy.novelty import Novelty
 
 if TYPE_CHECKING:
@@ -21,9 +21,9 @@ Choice = Literal["needed", "optional", "replay"]
 _MOST_UNCOMPUTED = 100_000
 
 
-class Gate:
+class StepPolicy:
     def __init__(self, session: Session) -> None:
-        self.limits = Limits()
+        self.limits = IdLimits()
         self.value_dependent = False
         self._session = session
         self._novelty = Novelty()
@@ -51,16 +51,16 @@ class Gate:
         fresh = self._novelty.judge(fields) == "new"
         traced = len(session.recorder.outputs)
         session.steps.mark_computed()
-        session.pace.holds += fresh
+        session.stopping.holds += fresh
         try:
             yield
         finally:
-            session.pace.tick()
-            session.pace.holds -= fresh
+            session.stopping.tick()
+            session.stopping.holds -= fresh
             if choice == "optional":
                 session.steps.optional_seconds += self._session.now() - started
         if fresh:
-            session.pace.saw_novelty()
+            session.stopping.saw_novelty()
         self._novelty.learn(fields)
         self._study(session.recorder.outputs[traced:])
 
