@@ -25,6 +25,9 @@ def scratch():
         yield Path(folder)
 
 
-@pytest.fixture(params=["overlay", "portable"])
-def guard(request):
-    return request.param
+@pytest.fixture(params=["overlay", "portable", "patches"])
+def guard(request, monkeypatch):
+    """ "patches" is the portable guard as macOS and Windows have it, with no help from Linux."""
+    if request.param == "patches":
+        monkeypatch.setenv("DRYFIT_PATCHES_ONLY", "1")
+    return request.param.replace("patches", "portable")

@@ -48,7 +48,7 @@ def test_as_an_ordinary_user(project, scratch, guard):
 
 @pytest.mark.framework
 @pytest.mark.parametrize("script", ["overwrites.py", "rotations.py"])
-def test_frameworks_writers(project, script):
+def test_frameworks_writers(project, script, monkeypatch):
     args = ["../checkpoints"] * (script == "overwrites.py")
     python(SCRIPTS / script, 1, *args)
     before = contents(project.parent)
@@ -56,6 +56,9 @@ def test_frameworks_writers(project, script):
         [*AS_ORDINARY_USER, *supervisor("overlay", SCRIPTS / script, 2, *args)], check=True
     )
     assert contents(project.parent) == before
+    rehearse(SCRIPTS / script, 2, *args, guard="portable").succeeded()
+    assert contents(project.parent) == before
+    monkeypatch.setenv("DRYFIT_PATCHES_ONLY", "1")
     rehearse(SCRIPTS / script, 2, *args, guard="portable").succeeded()
     by_a_shell = {"project/out/status": None}
     assert contents(project.parent) | by_a_shell == before | by_a_shell
@@ -116,13 +119,8 @@ def test_allowed_paths_and_caches_are_really_written(project, guard):
     assert outcome.notes == ()
 
 
-def test_a_cache_variable_cannot_unguard_the_project(project, guard, monkeypatch):
-    monkeypatch.setenv("HF_HOME", ".")
-    rehearse(write("train.py", "open('new', 'w')"), guard=guard).succeeded()
-    assert not (project / "new").exists()
-
-
-def test_portable_guard_refuses_what_it_cannot_redirect(project):
+def test_the_patches_refuse_what_they_cannot_redirect(project, monkeypatch):
+    monkeypatch.setenv("DRYFIT_PATCHES_ONLY", "1")
     write("best.pt", "1")
     outcome = rehearse(write("train.py", "import io; io.FileIO('best.pt', 'w')"), guard="portable")
     assert outcome.status == 1

@@ -4,6 +4,7 @@ import dataclasses
 import io
 
 from dryfit.findings import Coverage, Finding, Location, Operand, Report, Sample, TrailStep, When
+from dryfit.report.outcome import Outcome
 from dryfit.report.terminal import show_report
 
 FINDING = Finding(
@@ -35,7 +36,8 @@ def shown(finding):
     report = Report(
         "faulty", (finding,), Coverage(2400, 4, 2400, "overlay", ("the steps after the fault",))
     )
-    show_report(report, {"train.py": "CLASSES = 80\n    loss = abs(a - wanted) / len(a)\n"}, stream)
+    sources = {"train.py": "CLASSES = 80\n    loss = abs(a - wanted) / len(a)\n"}
+    show_report(Outcome(report, sources), stream)
     return stream.getvalue()
 
 
@@ -55,7 +57,9 @@ def test_the_layout():
         "  help: set `CLASSES` (train.py:1) to 90",
         "  change: train.py:1  CLASSES = 80",
         "",
-        "faulty: 1 error. Read 2,400 samples and computed 4 of 2,400 steps. No file was changed.",
+        "faulty: 1 error. Read 2,400 samples and ran 2,400 steps: 4 computed in full, and 2,396 in "
+        "which the",
+        "        model was skipped and an earlier result reused. No file was changed.",
         "not covered: the steps after the fault",
     ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dryfit.checking.attempts import rehearse
 from dryfit.checking.interruption import interruptible
@@ -52,5 +52,6 @@ def run_check(words: Sequence[str], module: bool, options: Options, live: Live) 
             ignore=options.ignore,
             pictures=options.pictures,
         )
+        writes = launcher.real_writes()
     live.finish(outcome.traceback)
-    return outcome
+    return replace(outcome, writes=writes)

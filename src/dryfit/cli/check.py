@@ -42,5 +42,5 @@ def command(
     if outcome.ran:
         from dryfit.report.terminal import show_report  # Rich is slow to import
 
-        show_report(outcome.report, outcome.sources, sys.stdout)
+        show_report(outcome, sys.stdout)
     shared.finish(outcome, destinations, strict=strict)

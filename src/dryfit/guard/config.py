@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 NO_GUARD = "none"  # real training
@@ -17,10 +20,15 @@ class RunConfig(NamedTuple):
     kind: str
     target: str
     args: list[str]
-    allowed: list[str]  # real paths that the user lets the script write
-    allowed_urls: list[str]
-    caches: list[str]
-    likely: list[str]  # real paths at which the script is likely to write
+    allowed: Sequence[str] = ()  # real paths that the user lets the script write
+    allowed_urls: Sequence[str] = ()
+    caches: Sequence[str] = ()  # real paths that belong wholly to a library
+    # Folders that also hold other things, with the patterns of the library's own names in them.
+    mixed_caches: Mapping[str, Sequence[str]] = {}
+    likely: Sequence[str] = ()  # real paths at which the script is likely to write
+    # The rest is for the portable guard.
+    catches_native_writes: bool = False
+    hides_new_files: bool = False  # from a real run that is at work in the same folder
 
     @property
     def is_real(self) -> bool:
@@ -38,6 +46,25 @@ class RunConfig(NamedTuple):
     @property
     def layers(self) -> str:
         return os.path.join(self.folder, "layers")
+
+    def cache_entry(self, path: str) -> str | None:
+        """The library's own file or folder in a mixed cache that `path` is, or lies under."""
+        for folder, patterns in self.mixed_caches.items():
+            if is_within(path, folder):
+                name = path[len(folder) :].lstrip(os.sep).partition(os.sep)[0]
+                if any(fnmatchcase(name, pattern) for pattern in patterns):
+                    return os.path.join(folder, name)
+        return None
+
+    def entries_of_mixed_caches(self) -> Iterator[str]:
+        for folder in filter(os.path.isdir, self.mixed_caches):
+            with contextlib.suppress(OSError):
+                paths = [os.path.join(folder, name) for name in os.listdir(folder)]
+                yield from filter(self.cache_entry, paths)
+
+    def leads_to_open_place(self, folder: str) -> bool:
+        places = (*self.allowed, *self.caches, *self.mixed_caches)
+        return any(is_within(place, folder) for place in places)
 
     def save(self) -> None:
         with open(os.path.join(self.shared, "settings.json"), "w", encoding="utf-8") as file:

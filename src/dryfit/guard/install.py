@@ -24,12 +24,15 @@ _STORES = (
 
 def install_guards(run: RunConfig) -> None:
     if run.guard == "portable":
+        from dryfit.guard.libraries import databases, hdf5
         from dryfit.guard.portable import files, stdlib
 
         view = files.Files(run)
         stdlib.install(view)
         routes = Routes(run, view)
         native.install(routes)
+        databases.install(view)
+        hdf5.install(routes)
     else:
         renames.allow_renames_across_layers()
         routes = Routes(run, None)

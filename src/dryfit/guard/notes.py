@@ -21,7 +21,7 @@ def read(shared: str) -> list[str]:
 
 def really_wrote(shared: str, name: str) -> None:
     """Have the report name a URL or path that was changed for real."""
-    _append(os.path.join(shared, "written"), name, "more under the allowed paths")
+    _append(os.path.join(shared, "written"), name, "others")
 
 
 def really_written(shared: str) -> list[str]:

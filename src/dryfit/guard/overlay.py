@@ -7,10 +7,13 @@ is overlooked is missing rather than writable.
 from __future__ import annotations
 
 import contextlib
+import errno
+import itertools
 import json
 import os
 import stat
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.system import linux
@@ -19,69 +22,76 @@ _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 _SHARED_MEMORY = "/dev/shm"
 _LARGEST_COPY = 16 << 20
 _ALL_COPIES = 64 << 20
+_REMOTE = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb")
+_FOLDERS_SEARCHED, _ENTRIES_SEARCHED = 100, 1000
 
 
-class Limits(NamedTuple):
-    read_only: list[str]  # writable paths that no overlay fits
-    shared_folder: bool  # the working folder's files cannot be copied up, so not be changed
+class UnfitScratch(OSError):
+    """The scratch folder's file system cannot be an overlay's upper layer, as NFS cannot."""
 
 
-def enter(settings: RunConfig) -> Limits:
+def enter(run: RunConfig) -> View:
     """Move this process into the guarded view."""
     folder = os.getcwd()
-    is_shared = _is_shared(folder)
-    privileged = linux.enter_private_mounts()
-    view = _View(settings, privileged=privileged)
+    view = View(run, privileged=linux.enter_private_mounts())
     view.build()
-    if any(is_within(folder, path) for path in view.read_only):
-        raise OSError(0, f"the file system of {folder} cannot be overlaid")
-    with open(os.path.join(settings.layers, "kept.json"), "w", encoding="utf-8") as file:
+    with open(os.path.join(run.layers, "kept.json"), "w", encoding="utf-8") as file:
         json.dump(view.kept, file)
-    with open(os.path.join(settings.layers, "uppers.json"), "w", encoding="utf-8") as file:
+    with open(os.path.join(run.layers, "uppers.json"), "w", encoding="utf-8") as file:
         json.dump(view.uppers, file)
     linux.switch_root(view.root)
     os.chdir(folder)
-    return Limits(view.read_only, is_shared and not privileged)
+    return view
 
 
-def _is_shared(folder: str) -> bool:
-    """Whether files here are likely to have an owner or group that a user namespace lacks."""
-    status = os.stat(folder)
-    is_ours = (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
-    return not is_ours and os.access(folder, os.W_OK) and not status.st_mode & stat.S_ISVTX
-
-
-class _View:
-    def __init__(self, settings: RunConfig, *, privileged: bool) -> None:
-        self.root = os.path.join(settings.layers, "root")
+class View:
+    def __init__(self, run: RunConfig, *, privileged: bool) -> None:
+        self.root = os.path.join(run.layers, "root")
         self.uppers: dict[str, str] = {}  # for each covered path, where its changes land
-        self.read_only: list[str] = []
+        self.read_only: list[str] = []  # what the user may be able to write, but no overlay fits
+        self.handles: list[int] = []  # one for each overlay, with which to refresh it
         self.kept: dict[str, str] = {}  # allowed paths to copy out afterwards, and from where
-        self._settings = settings
-        self._privileged = privileged
+        self._run = run
+        self.privileged = privileged
         self._mounts = linux.mount_table()
         self._layer_count = 0
-        disk = os.statvfs(settings.layers)
+        disk = os.statvfs(run.layers)
         self._copy_budget = min(_ALL_COPIES, disk.f_bavail * disk.f_frsize // 10)
 
     def build(self) -> None:
         os.makedirs(self.root)
+        self._test_scratch()
         for path in sorted({"/", _SHARED_MEMORY, *_KERNEL_FOLDERS, *self._mounts}):
             if self._is_reachable(path):
                 self._add(path)
-        self._pass_sockets()
+        self._pass_sockets_and_pipes()
         self._open_allowed()
+
+    def _test_scratch(self) -> None:
+        """Otherwise every folder would fail to be overlaid, and end up read-only."""
+        empty = self._new_layer()
+        try:
+            self._mount(empty, empty, self._new_layer())
+        except OSError as error:
+            if error.errno in (errno.EPERM, errno.ENODEV):
+                raise OSError(
+                    0, "this kernel has no overlays for users; 5.13 or later has"
+                ) from None
+            raise UnfitScratch(*error.args) from None
 
     def _open_allowed(self) -> None:
         """A mounted file could not be replaced, and a script may test whether a folder exists."""
-        run = self._settings
-        allowed = sorted({*run.caches, *run.allowed, run.evidence, run.shared})
+        run = self._run
+        caches = (*run.caches, *run.entries_of_mixed_caches())
+        allowed = sorted({*caches, *run.allowed, run.evidence, run.shared})
         folders = [path for path in allowed if os.path.isdir(path)]
         for path in allowed:
             if path in folders:
                 linux.bind(path, self.root + path)
             elif not any(is_within(path, folder) for folder in folders):
                 self._keep_later(path)
+        for folder in run.mixed_caches:
+            self._keep_later(folder)
 
     def _keep_later(self, path: str) -> None:
         top = max((top for top in self.uppers if is_within(path, top)), key=len, default=None)
@@ -119,7 +129,7 @@ class _View:
 
     def _new_layer(self) -> str:
         self._layer_count += 1
-        layer = os.path.join(self._settings.layers, str(self._layer_count))
+        layer = os.path.join(self._run.layers, str(self._layer_count))
         os.mkdir(layer)
         return layer
 
@@ -127,19 +137,27 @@ class _View:
         layer = self._new_layer()
         if path == _SHARED_MEMORY:  # batches pass through here, and must not go to disk
             linux.mount("tmpfs", layer, "mode=700")
+        self.uppers[path] = self._mount(path, self.root + path, layer)
+        with contextlib.suppress(OSError):
+            self.handles.append(linux.handle_of_mount(self.root + path))
+
+    def _mount(self, lower: str, target: str, layer: str) -> str:
+        """Returns the folder in `layer` where the changes land."""
         upper, work = os.path.join(layer, "upper"), os.path.join(layer, "work")
         os.mkdir(upper)
         os.mkdir(work)
-        self._prepare_upper(path, upper)
+        self._prepare_upper(lower, upper)
         # Without `volatile`, unmounting would flush the whole disk.
-        options = f"lowerdir={_escape(path)},upperdir={_escape(upper)},workdir={_escape(work)}"
+        options = f"lowerdir={_escape(lower)},upperdir={_escape(upper)},workdir={_escape(work)}"
         options += ",volatile,index=off,metacopy=off"
         try:
-            renames = "redirect_dir=on" if self._privileged else "userxattr"
-            linux.mount("overlay", self.root + path, f"{options},{renames}")
+            renames = "redirect_dir=on" if self.privileged else "userxattr"
+            linux.mount("overlay", target, f"{options},{renames}")
         except PermissionError:  # root, but only of a container's user namespace
-            linux.mount("overlay", self.root + path, f"{options},userxattr")
-        self.uppers[path] = upper
+            linux.mount("overlay", target, f"{options},userxattr")
+        if os.statvfs(target).f_flag & os.ST_RDONLY:  # how the kernel makes do with a poor layer
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        return upper
 
     def _prepare_upper(self, path: str, upper: str) -> None:
         """Make the folders on the way to likely outputs.
@@ -148,7 +166,7 @@ class _View:
         `/scratch/team` of `/scratch/team/me` is, and then nothing under it can be written.
         """
         folders = {path}
-        for likely in [] if self._privileged else self._settings.likely:
+        for likely in [] if self.privileged else self._run.likely:
             while likely != path and is_within(likely, path):
                 folders.add(likely)
                 likely = os.path.dirname(likely)
@@ -206,15 +224,33 @@ class _View:
 
     def _freeze(self, path: str) -> None:
         linux.bind_read_only(path, self.root + path)
-        if os.access(path, os.W_OK) and (os.path.isdir(path) or os.path.isfile(path)):
+        is_remote = path in self._mounts and self._mounts[path].filesystem.startswith(_REMOTE)
+        is_writable = os.access(path, os.W_OK) and (os.path.isdir(path) or os.path.isfile(path))
+        if is_remote or is_writable:
             self.read_only.append(path)
 
-    def _pass_sockets(self) -> None:
-        """An overlay shows a socket but cannot connect to it; name lookups and CUDA need some."""
-        for path in map(os.path.realpath, linux.socket_files()):
+    def _pass_sockets_and_pipes(self) -> None:
+        """An overlay shows these, but not what is behind them. Name lookups and CUDA need some."""
+        for path in map(os.path.realpath, (*linux.socket_files(), *_pipes_near(self._run.likely))):
             with contextlib.suppress(OSError):
-                if stat.S_ISSOCK(os.stat(path).st_mode):
+                if stat.S_ISSOCK(mode := os.stat(path).st_mode) or stat.S_ISFIFO(mode):
                     linux.bind(path, self.root + path)
+
+
+def _pipes_near(paths: Sequence[str]) -> Iterator[str]:
+    """What may be a named pipe: the paths, and the special files in them and near the script."""
+    yield from paths
+    here = os.getcwd()
+    waiting = deque([here, *(path for path in paths if path != here and os.path.isdir(path))])
+    for _ in range(_FOLDERS_SEARCHED):
+        folder = waiting.popleft() if waiting else ""
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in itertools.islice(entries, _ENTRIES_SEARCHED):
+                if entry.is_dir(follow_symlinks=False):
+                    if is_within(folder, here) and entry.name[0] != ".":
+                        waiting.append(entry.path)
+                elif not entry.is_file(follow_symlinks=False) and not entry.is_symlink():
+                    yield entry.path
 
 
 def _belongs_to_kernel(path: str) -> bool:

@@ -31,20 +31,16 @@ def _move(source: str, target: str) -> None:
     import shutil
 
     if os.path.isdir(source) and not os.path.islink(source):
-        move_folder(source, target)
+        if os.path.lexists(target):
+            os.rmdir(target)  # refuses as a rename would, unless it is an empty folder
+        merge_into(source, target)
+        os.rmdir(source)
         return
     os.lstat(source)  # between mounts, the kernel refuses before it looks for the source
     partial = f"{target}.{os.getpid()}.part"
     shutil.copy2(source, partial, follow_symlinks=False)
     os.replace(partial, target)
     os.unlink(source)
-
-
-def move_folder(source: str, target: str) -> None:
-    if os.path.lexists(target):
-        os.rmdir(target)  # refuses as a rename would, unless it is an empty folder
-    merge_into(source, target)
-    os.rmdir(source)
 
 
 def merge_into(source: str, target: str) -> None:

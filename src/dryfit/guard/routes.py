@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from dryfit.guard.config import RunConfig
+from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.remote.mirror import Mirror
 from dryfit.guard.renames import merge_into
 
@@ -27,6 +27,7 @@ class Routes:
     """Under the overlay guard there is no `files`, and only URLs need another place."""
 
     def __init__(self, run: RunConfig, files: Files | None) -> None:
+        self._run = run
         self.shared = run.shared
         self.mirror = Mirror(run)
         self.files = files
@@ -41,7 +42,9 @@ class Routes:
             return path if self.files.agrees(name, place) else place
         return path
 
-    def for_writing(self, path: Any, *, keep: bool = False) -> tuple[Any, Callable[[], None]]:
+    def for_writing(
+        self, path: Any, *, keep: bool = False, private: bool = False
+    ) -> tuple[Any, Callable[[], None]]:
         """Returns the place, and what to call once the file is complete."""
         name = name_of(path)
         if name and self.mirror.holds_back(name):
@@ -49,12 +52,15 @@ class Routes:
         if name is None or "://" in name or self.files is None:
             return path, lambda: None
         real = self.files.resolve(name)
-        place = self.files.start_writing(real, keep=keep)
+        place = self.files.start_writing(real, keep=keep, private=private)
         return place, functools.partial(self.files.finish_writing, real)
 
     def diverts(self, name: str) -> bool:
         """Whether the guard must see to a write at `name`."""
         return self.mirror.holds_back(name) if "://" in name else self.files is not None
+
+    def is_really_kept(self, place: str) -> bool:
+        return any(is_within(place, path) for path in (*self._run.allowed, *self._run.caches))
 
     def new_folder(self) -> str:
         folder = os.path.join(self.shared, f"staging-{os.urandom(8).hex()}")

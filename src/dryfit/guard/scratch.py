@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import json
 import os
 import shutil
 import stat
 import sys
 import tempfile
+from typing import NamedTuple
 
 from dryfit.errors import UsageError
-from dryfit.guard import config
+from dryfit.guard import config, notes
 from dryfit.guard.config import RunConfig, is_within
-from dryfit.guard.portable.undo import remove_made
+from dryfit.guard.undo import undo_writes
 from dryfit.system import descendants, files, locks
 
 _PREFIX = "dryfit-scratch-"
@@ -75,44 +75,19 @@ def clear(path: str) -> None:
     remove_tree(path)
 
 
-def undo(run: RunConfig) -> list[str]:
-    """Drop all that a finished run wrote, except its evidence. Returns notes for the user."""
+class Undone(NamedTuple):
+    notes: list[str]
+    written: list[str]  # the URLs and the files that the notes name as really written
+
+
+def undo(run: RunConfig) -> Undone:
+    """Drop all that a finished run wrote, except its evidence."""
     try:
-        return _keep_allowed(run) if run.guard == "overlay" else remove_made(run)
+        undo_writes(run)
+        return Undone(notes.read(run.shared), notes.really_written(run.shared))
     finally:
         remove_tree(run.layers)
         remove_tree(run.shared)
-
-
-def _keep_allowed(run: RunConfig) -> list[str]:
-    """Copy out the allowed paths that could not be mounted: files, and folders not yet made."""
-    try:
-        with open(os.path.join(run.layers, "kept.json"), encoding="utf-8") as file:
-            kept: dict[str, str] = json.load(file)
-    except (OSError, ValueError):
-        return []
-    problems = []
-    for path, written in kept.items():
-        try:
-            _move_out(written, path)
-        except OSError as error:
-            problems.append(f"What the script wrote to {path} was not kept: {error.strerror}.")
-    return problems
-
-
-def _move_out(written: str, path: str) -> None:
-    if os.path.islink(written) or os.path.isfile(written):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        partial = f"{path}.{os.getpid()}.part"  # a full disk must not leave half a file
-        try:
-            os.replace(shutil.move(written, partial), path)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(partial)
-    elif os.path.isdir(written):
-        os.makedirs(path, exist_ok=True)
-        for name in os.listdir(written):
-            _move_out(os.path.join(written, name), os.path.join(path, name))
 
 
 def remove_tree(path: str) -> None:

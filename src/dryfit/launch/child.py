@@ -25,6 +25,7 @@ class Child:
     ) -> None:
         self.evidence_folder = Path(run.evidence)
         self.run = run
+        self.written: list[str] = []  # for real; known once it is closed
         self._stdin = stdin
         self._on_output = on_output
         self._notes: list[str] = []
@@ -71,7 +72,8 @@ class Child:
         finally:
             self._stdin.hang_up()
             os.close(self._output)
-            self._notes = [*self.notes(), *scratch.undo(self.run)]
+            undone = scratch.undo(self.run)
+            self._notes, self.written = [*undone.notes, *self._notes], undone.written
             self._tree.close()
 
     def _pump(self, timeout: float) -> None:

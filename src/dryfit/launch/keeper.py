@@ -12,6 +12,7 @@ import os
 import select
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 from dryfit.guard import config
@@ -24,11 +25,13 @@ _GUARD_FAILED = 125
 
 
 def probe() -> None:
-    """Try the overlay guard, and print how it went."""
-    from dryfit.guard import overlay
+    """Try a guard's kernel part, and print how it went."""
+    from dryfit.guard import trial
 
+    run = config.load(sys.argv[1])
+    attempt = trial.try_overlay if run.guard == "overlay" else trial.try_catching
     try:
-        print(json.dumps(overlay.enter(config.load(sys.argv[1]))._asdict()))
+        print(json.dumps(attempt(run)))
     except OSError as error:
         print(json.dumps({"reason": error.strerror}))
 
@@ -43,10 +46,17 @@ def main() -> NoReturn:
 
         linux.adopt_orphans()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+    guard = None
+    if run.guard == "overlay" or run.catches_native_writes:
+        from dryfit.guard.kernel import KernelGuard
+
+        guard = KernelGuard(run)
     script = os.fork()
     if script == 0:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        _become_script(run)
+        _become_script(run, guard.enter if guard else None)
+    if guard:
+        guard.serve()
     # The script stays in the terminal's process group; a kill of that group spares the keeper.
     os.setsid()
     os.close(0)
@@ -74,12 +84,10 @@ def _hand_over(lifeline: int, status: int) -> bool:
     return False
 
 
-def _become_script(run: RunConfig) -> NoReturn:
+def _become_script(run: RunConfig, enter_guard: Callable[[], None] | None) -> NoReturn:
     try:
-        if run.guard == "overlay":
-            from dryfit.guard import overlay
-
-            overlay.enter(run)
+        if enter_guard:
+            enter_guard()
         if sys.platform == "linux":
             from dryfit.system import linux
 

@@ -12,8 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dryfit.errors import UsageError
-from dryfit.guard.caches import cache_folders
+from dryfit.evidence.writes import RealWrites
+from dryfit.guard.caches import find_caches
 from dryfit.guard.config import RunConfig
+from dryfit.guard.portable.other_runs import find_other_run
+from dryfit.guard.real_writes import OpenPlaces
 from dryfit.guard.scratch import Scratch, remove_tree
 from dryfit.launch.child import Child
 from dryfit.launch.command import Command
@@ -22,11 +25,13 @@ from dryfit.launch.stdin import Input
 from dryfit.system.processes import CAN_FORK
 
 _PROBE_PATIENCE = 20.0  # a dead network mount never answers
-_PORTABLE_CAVEATS = (
-    "The portable guard is best effort: it covers Python and the common native writers,"
-    " but shell commands and other native code can still change files.",
-    "New files really exist until the check ends.",
+_BEST_EFFORT = (
+    "The portable guard is best effort here: it covers Python and the common native writers,"
+    " but shell commands and other native code can still change files."
 )
+_NEW_FILES_EXIST = "The script's new files really exist until the check ends."
+# For the tests, which must also see the portable guard as it is on macOS and Windows.
+_PATCHES_ONLY = "DRYFIT_PATCHES_ONLY"
 
 
 class Launcher:
@@ -47,6 +52,9 @@ class Launcher:
         self._command = command
         self._allowed = [_real(path) for path in map(str, allow_write) if "://" not in path]
         self._allowed_urls = [url for url in map(str, allow_write) if "://" in url]
+        self._caches = find_caches()
+        self._catches_native_writes = self._hides_new_files = False
+        self._written: list[str] = []
         self._on_output = on_output
         self._cleanup = contextlib.ExitStack()
 
@@ -56,6 +64,7 @@ class Launcher:
             spool = os.path.join(self._scratch.path, "stdin")
             self._stdin = cleanup.enter_context(contextlib.closing(Input(spool)))
             self.guard, self.caveats = self._choose_guard()
+            self._open_places = OpenPlaces(self._config("", self.guard))
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -68,21 +77,36 @@ class Launcher:
         run = self._new_run(self.guard)
         Path(run.evidence, "plan.json").write_text(plan, encoding="utf-8")
         child = Child(run, self._scratch.lock, self._stdin, self._on_output)
-        with contextlib.closing(child):
+        try:
             yield child
+        finally:
+            child.close()
+            self._written += child.written
 
-    def _new_run(self, guard: str) -> RunConfig:
-        run = RunConfig(
-            folder=tempfile.mkdtemp(prefix="run-", dir=self._scratch.path),
+    def real_writes(self) -> RealWrites:
+        """What the runs so far have changed for real."""
+        changed, unsearched = self._open_places.compare()
+        is_tight = self.guard == "overlay" or self._catches_native_writes
+        return RealWrites(tuple(dict.fromkeys((*changed, *self._written))), unsearched, is_tight)
+
+    def _config(self, folder: str, guard: str) -> RunConfig:
+        return RunConfig(
+            folder=folder,
             guard=guard,
             kind=self._command.kind,
             target=self._command.target,
             args=list(self._command.args),
             allowed=self._allowed,
             allowed_urls=self._allowed_urls,
-            caches=cache_folders(),
+            caches=self._caches.whole,
+            mixed_caches=self._caches.mixed,
             likely=self._likely_outputs(),
+            catches_native_writes=self._catches_native_writes,
+            hides_new_files=self._hides_new_files,
         )
+
+    def _new_run(self, guard: str) -> RunConfig:
+        run = self._config(tempfile.mkdtemp(prefix="run-", dir=self._scratch.path), guard)
         for folder in (run.evidence, run.shared, run.layers):
             os.mkdir(folder)
         run.save()
@@ -90,27 +114,50 @@ class Launcher:
 
     def _likely_outputs(self) -> list[str]:
         """Looking at these also wakes the automounter, which the guarded view cannot do."""
+        named = [value for value in os.environ.values() if value.startswith("/")]
+        usual = ["~", "/var/tmp", tempfile.gettempdir()]
+        return sorted({*map(_real, (*usual, *named, *self._allowed)), *self._project_paths()})
+
+    def _project_paths(self) -> list[str]:
         named = [word.rpartition("=")[2] for word in self._command.args]
-        named += [value for value in os.environ.values() if value.startswith("/")]
-        usual = [".", "~", "/var/tmp", tempfile.gettempdir(), self._command.file or "."]
-        return sorted({_real(path) for path in (*usual, *named, *self._allowed)})
+        return [_real(path) for path in (".", os.path.dirname(self._command.file or ""), *named)]
 
     def _choose_guard(self) -> tuple[str, tuple[str, ...]]:
         if self.guard == "portable":
-            return "portable", _PORTABLE_CAVEATS
+            return "portable", self._prepare_portable()
         try:
-            return "overlay", self._try_overlay()
+            found = self._try("overlay")
+            if found["obstacles"] and self.guard == "auto":
+                raise OSError(0, found["obstacles"][0])
         except OSError as error:
-            problem = f"overlay guard is not available here ({error.strerror})"
+            problem = f"overlay guard is not available here: {error.strerror}"
             if self.guard == "overlay":
                 raise UsageError(f"the {problem}") from None
-            return "portable", (f"The {problem}.", *_PORTABLE_CAVEATS)
+            fallback = f"The {problem}. Using the portable guard."
+            return "portable", (fallback, *self._prepare_portable())
+        warnings = [f"The script's writes may fail: {text}." for text in found["obstacles"]]
+        return "overlay", (*warnings, *found["caveats"])
 
-    def _try_overlay(self) -> tuple[str, ...]:
-        """Set the guard up once with nothing in it. Returns its caveats, or raises OSError."""
+    def _prepare_portable(self) -> tuple[str, ...]:
+        """Returns its caveats."""
+        with contextlib.suppress(OSError):
+            if _PATCHES_ONLY not in os.environ:
+                self._try("portable")
+                self._catches_native_writes = True
+        other = find_other_run(self._project_paths(), self._command.target)
+        self._hides_new_files = other is not None
+        hidden = (
+            f"Another process is at work here and may be writing: {other}. The script's new files"
+            " are kept in scratch, out of its sight, so some native readers will not find them."
+        )
+        caveats = () if self._catches_native_writes else (_BEST_EFFORT,)
+        return (*caveats, hidden if other else _NEW_FILES_EXIST)
+
+    def _try(self, guard: str) -> dict[str, list[str]]:
+        """Set a guard's kernel part up once, with nothing in it. Raises OSError if that fails."""
         if sys.platform != "linux" or not CAN_FORK:
             raise OSError(0, "it needs Linux")
-        run = self._new_run("overlay")
+        run = self._new_run(guard)
         try:
             words = keeper_command("probe", run.folder)
             done = subprocess.run(
@@ -123,23 +170,11 @@ class Launcher:
         if done.returncode:
             last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise OSError(0, last_line or f"its trial ended with status {done.returncode}")
-        outcome = json.loads(done.stdout)
-        if "reason" in outcome:
-            raise OSError(0, outcome["reason"])
-        caveats = _read_only_caveat(outcome["read_only"])
-        if not outcome["shared_folder"]:
-            return caveats
-        if self.guard == "auto":
-            raise OSError(0, "the working folder belongs to another user or group")
-        return (*caveats, "Writing to files and folders of another user or group will fail.")
+        found: dict[str, list[str]] = json.loads(done.stdout)
+        if "reason" in found:
+            raise OSError(0, found["reason"])
+        return found
 
 
 def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
-
-
-def _read_only_caveat(paths: list[str]) -> tuple[str, ...]:
-    if not paths:
-        return ()
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return (f"Read-only during the check, as no overlay fits: {', '.join(paths[:3])}{more}.",)

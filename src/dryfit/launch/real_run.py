@@ -32,7 +32,7 @@ def start(command: Command, plan: str, report: Callable[[str], None]) -> NoRetur
     import tempfile
 
     folder = tempfile.mkdtemp(prefix=_PREFIX)
-    run = RunConfig(folder, NO_GUARD, command.kind, command.target, [*command.args], [], [], [], [])
+    run = RunConfig(folder, NO_GUARD, command.kind, command.target, [*command.args])
     os.mkdir(run.evidence)
     os.mkdir(run.shared)
     run.save()

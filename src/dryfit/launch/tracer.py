@@ -44,6 +44,10 @@ def end(run: RunConfig, error: BaseException | None) -> bool | None:
         atexit.register(gc.freeze)
     if _is_lack_of_room(error):
         notes.add(run.shared, notes.no_room(run.folder))
+    if run.guard == "overlay" and getattr(error, "errno", None) == errno.EROFS:
+        notes.add(
+            run.shared, "If only the check finds that path read-only, try `--guard portable`."
+        )
     try:
         from dryfit import frameworks
 

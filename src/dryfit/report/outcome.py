@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from dryfit.evidence.writes import RealWrites
 from dryfit.findings import Report
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Outcome:
     ran: bool = True
     remarks: tuple[str, ...] = ()  # on how dryfit was used, as opposed to what it found
     pictures: Pictures | None = None  # where they had to be taken while the files existed
+    writes: RealWrites | None = None  # known after a check
 
     def status(self, *, strict: bool = False) -> int:
         verdict = self.report.verdict

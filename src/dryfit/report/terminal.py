@@ -10,8 +10,11 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from dryfit.evidence.writes import RealWrites
 from dryfit.findings import Finding, Operand, Report
 from dryfit.report import phrases
+from dryfit.report.outcome import Outcome
+from dryfit.report.summary import work_text, writes_text
 from dryfit.report.text import printable
 
 _MOST_SAMPLES = 8
@@ -25,8 +28,8 @@ _COLOURS = {
 }
 
 
-def show_report(report: Report, sources: Mapping[str, str], stream: TextIO) -> None:
-    show(lambda width: lines_of(report, sources, width), stream)
+def show_report(outcome: Outcome, stream: TextIO) -> None:
+    show(lambda width: _lines_of(outcome, width), stream)
 
 
 def show(lines_for: Callable[[int], Iterable[Text]], stream: TextIO) -> None:
@@ -40,11 +43,13 @@ def show(lines_for: Callable[[int], Iterable[Text]], stream: TextIO) -> None:
         console.print(line, soft_wrap=True)
 
 
-def lines_of(report: Report, sources: Mapping[str, str], width: int) -> Iterator[Text]:
+def _lines_of(outcome: Outcome, width: int) -> Iterator[Text]:
+    report = outcome.report
     for finding in report.findings:
-        yield from finding_lines(finding, sources, width)
+        yield from finding_lines(finding, outcome.sources, width)
         yield Text()
-    yield from _summary(report, width)
+    work = f"{work_text(report.coverage)} {writes_text(outcome.writes or RealWrites())}"
+    yield from verdict_lines(report, work, width)
 
 
 def wrapped(label: str, style: str, text: str, width: int) -> Iterator[Text]:
@@ -141,18 +146,6 @@ def _samples(finding: Finding, lister: str) -> Iterator[Text]:
         yield Text.assemble(f"    {name:{width}}  ", (detail, "dim"))
     if count > _MOST_SAMPLES:
         yield Text(f"    and {count - _MOST_SAMPLES:,} more; {lister} lists them all", "dim")
-
-
-def _summary(report: Report, width: int) -> Iterator[Text]:
-    covered = report.coverage
-    read = f"Read {covered.samples:,} samples and computed" if covered.samples else "Computed"
-    guarded = (
-        "No file was changed."
-        if covered.guard == "overlay"
-        else "Files were guarded as far as the portable guard can."
-    )
-    work = f"{read} {covered.steps_computed:,} of {covered.steps:,} steps. {guarded}"
-    return verdict_lines(report, work, width)
 
 
 def verdict_lines(report: Report, work: str, width: int) -> Iterator[Text]:

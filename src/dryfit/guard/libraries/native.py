@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +30,6 @@ _WRITERS = (
 )
 # Module, class, the keyword of its constructor's first argument, and the method that ends it.
 _WRITER_CLASSES = (("torch.serialization", "_open_zipfile_writer_file", "name", "__exit__"),)
-_SQLITE_SIDECARS = ("-wal", "-shm", "-journal")
 
 
 def install(routes: Routes) -> None:
@@ -45,8 +43,6 @@ def install(routes: Routes) -> None:
     for module, name, keyword, closer in _WRITER_CLASSES:
         later(module, route_writer_class, name, keyword, closer)
     later("cv2", _route_video)
-    later("h5py", _route_hdf5)
-    later("sqlite3.dbapi2", _route_sqlite)
 
 
 def route_reader(routes: Routes, module: Any, name: str, path: Argument) -> None:
@@ -104,19 +100,33 @@ def route_writer_class(
     wrap(module, f"{name}.{closer}", close)
 
 
-def route_opener(routes: Routes, module: Any, name: str, path: Argument, mode: Argument) -> None:
-    """For a handle whose closing cannot be seen: its file counts as ours until the end."""
+def route_opener(
+    routes: Routes, module: Any, name: str, path: Argument, mode: Argument | None = None
+) -> None:
+    """For a handle whose closing cannot be seen from here. With no `mode`, it always writes.
+
+    Its file stays in scratch, or a real run's later changes to it could pass for the script's.
+    """
 
     def open_handle(original: Function, /, *given: Any, **kwargs: Any) -> Any:
         args = list(given)
-        _divert(routes, path, args, kwargs, mode.get(args, kwargs, "r"))
+        letters = mode.get(args, kwargs, "r") if mode else "w"
+        keeper_sees_close = routes.files is not None and routes.files.run.catches_native_writes
+        if letters in ("r", "rb") or not keeper_sees_close:
+            _divert(routes, path, args, kwargs, letters, private=True)
         return original(*args, **kwargs)
 
     wrap(module, name, open_handle)
 
 
 def _divert(
-    routes: Routes, path: Argument, args: list[Any], kwargs: dict[str, Any], mode: str = "w"
+    routes: Routes,
+    path: Argument,
+    args: list[Any],
+    kwargs: dict[str, Any],
+    mode: str = "w",
+    *,
+    private: bool = False,
 ) -> Callable[[], None]:
     """Point the call's path at its real place. Returns what to call when the file is complete."""
     asked = path.get(args, kwargs)
@@ -125,47 +135,11 @@ def _divert(
     if mode in ("r", "rb"):
         path.set(args, kwargs, routes.for_reading(asked))
         return lambda: None
-    place, finish = routes.for_writing(asked, keep=not mode.startswith("w"))
+    place, finish = routes.for_writing(asked, keep=not mode.startswith("w"), private=private)
     path.set(args, kwargs, place)
     return finish
 
 
 def _route_video(routes: Routes, cv2: Any) -> None:
     """`VideoWriter` is a native class, which cannot be given a `release` of ours."""
-    path = Argument(0, "filename")
-
-    def open_video(original: Function, /, *given: Any, **kwargs: Any) -> Any:
-        args = list(given)
-        _divert(routes, path, args, kwargs)
-        return original(*args, **kwargs)
-
-    wrap(cv2, "VideoWriter", open_video)
-
-
-def _route_hdf5(routes: Routes, h5py: Any) -> None:
-    route_writer_class(routes, h5py, "File", "name", "close", Argument(2, "mode"))
-
-
-def _route_sqlite(routes: Routes, dbapi: Any) -> None:
-    """Any connection may write, and committed rows may still lie in a file beside the database."""
-    wrap(dbapi, "connect", functools.partial(_connect, routes))
-
-
-def _connect(routes: Routes, original: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
-    from urllib.parse import quote, unquote
-
-    name = os.fsdecode(database)
-    is_uri = bool(kwargs.get("uri")) and name.startswith("file:")
-    path, _, query = name.partition("?") if is_uri else (name, "", "")
-    path = unquote(path.removeprefix("file:").removeprefix("//")) if is_uri else path
-    if path in ("", ":memory:") or "mode=memory" in query:
-        return original(database, *args, **kwargs)
-    if "mode=ro" in query:
-        place = routes.for_reading(path)
-    else:
-        place, _ = routes.for_writing(path, keep=True)
-        real = os.path.realpath(path)
-        for sidecar in (real + suffix for suffix in _SQLITE_SIDECARS):
-            if place == real or os.path.exists(sidecar):
-                routes.for_writing(sidecar, keep=True)
-    return original(f"file:{quote(place)}?{query}" if is_uri else place, *args, **kwargs)
+    route_opener(routes, cv2, "VideoWriter", Argument(0, "filename"))

@@ -11,17 +11,33 @@ import fcntl
 import os
 import stat
 import sys
+from collections.abc import Callable
 from io import FileIO
 
 # Bound before the guard patches `os`.
-from os import access, chmod, listdir, lstat, mkdir, readlink, rename, rmdir, symlink, unlink, utime
+from os import (
+    access,
+    chmod,
+    link,
+    listdir,
+    lstat,
+    mkdir,
+    readlink,
+    replace,
+    rmdir,
+    symlink,
+    unlink,
+    utime,
+)
 from os import stat as follow_stat
 from typing import NoReturn
 
 from dryfit.guard import notes
-from dryfit.guard.config import RunConfig
+from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.journal import Journal, stamp_of
 
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+NOT_FOLLOWING = os.O_NOFOLLOW | os.O_EXCL
 _MOST_LINKS = 40
 _ORBAX_STAGING = ".orbax-checkpoint-tmp"  # TensorStore fills these folders natively
 
@@ -42,9 +58,11 @@ class Files:
     def __init__(self, run: RunConfig) -> None:
         self.journal = Journal(run.shared)
         self.journal.follow_into_forks()
-        self.temporary: set[str] = set()  # the names that `tempfile` is about to make folders of
+        self.temporary_names: set[str] = (
+            set()
+        )  # the names that `tempfile` is about to make folders of
         self.excused: set[int] = set()  # the ids of names that an opener is about to handle
-        self._shared = run.shared
+        self.run = run
         self._copies = os.path.join(run.shared, "copies")
         self._nowhere = os.path.join(run.shared, "nowhere")
         free = (run.folder, *run.allowed, *run.caches, "/proc", "/sys")
@@ -77,7 +95,7 @@ class Files:
                     fail(errno.ELOOP, path)
                 done = "" if target[0] == "/" else done
                 left += target.split("/")[::-1]
-        return done or "/"
+        return self.copy_of(done) if _lies_under(done, self.journal.private) else done or "/"
 
     def _link_target(self, path: str) -> str | None:
         if path.startswith("/proc/"):  # these links name pipes and deleted files
@@ -89,10 +107,14 @@ class Files:
 
     def locate(self, path: str) -> str:
         """Where the content of `path` really is."""
-        state = self.journal.state(path)
+        state = "copied" if _lies_under(path, self.journal.private) else self.journal.state(path)
         if state is None:
             return path
-        return (self._copies if state == "copied" else self._nowhere) + path
+        return self.copy_of(path) if state == "copied" else self._nowhere + path
+
+    def copy_of(self, path: str) -> str:
+        """The place in scratch that stands for `path`."""
+        return self._copies + path
 
     def agrees(self, name: str, place: str) -> bool:
         """Whether the real file system takes `name` to `place` as well."""
@@ -102,7 +124,7 @@ class Files:
             return False
 
     def refuse(self, path: str, reason: str) -> NoReturn:
-        notes.add(self._shared, f"Refused to change {path}: {reason}.")
+        notes.add(self.run.shared, f"Refused to change {path}: {reason}.")
         raise PermissionError(errno.EPERM, reason, path)
 
     def restamp(self, path: str) -> None:
@@ -114,10 +136,7 @@ class Files:
             return True
         if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
             return True
-        while self.journal.private and (path := path.rpartition("/")[0]):
-            if path in self.journal.private:
-                return True
-        return False
+        return _lies_under(path, self.journal.temporary) or bool(self.run.cache_entry(path))
 
     def is_foreign(self, path: str) -> bool:
         """Whether something is really at `path` that must not change."""
@@ -126,69 +145,116 @@ class Files:
     def names_in(self, folder: str) -> list[str]:
         changes = dict(self.journal.changed.get(folder, {}))
         names = [name for name in listdir(self.locate(folder)) if name not in changes]
-        return names + [name for name, state in changes.items() if state == "copied"]
+        return names + [name for name in changes if mode_of(self.locate(f"{folder}/{name}"))]
 
-    def start_writing(self, path: str, *, keep: bool) -> str:
-        """Returns where to write, with the old content if `keep`. Call `finish_writing` after."""
+    def start_opening(self, path: str, flags: int) -> str:
+        """`start_writing` for the flags of `os.open`."""
+        exists = mode_of(self.locate(path))
+        if exists and flags & os.O_EXCL and flags & os.O_CREAT:
+            fail(errno.EEXIST, path)
+        if not exists and not flags & os.O_CREAT:
+            fail(errno.ENOENT, path)
+        return self.start_writing(path, keep=not flags & os.O_TRUNC)
+
+    def start_writing(self, path: str, *, keep: bool, private: bool = False) -> str:
+        """Returns where to write, with the old content if `keep`. Call `finish_writing` after.
+
+        A `private` file is kept in scratch even if it is new.
+        """
         place = self.locate(path)
         mode = mode_of(place)
         if mode and not stat.S_ISREG(mode):
             return place
         if mode and not access(place, os.W_OK):
             fail(errno.EACCES, path)
-        new_place = self._claim(path)
+        new_place = self._claim(path, private)
         if mode and new_place != place:
             _copy(place, new_place, content=keep)
         self._publish(path, new_place)
         return new_place
 
     def finish_writing(self, path: str) -> None:
+        """From now on, any change to the file is someone else's."""
         with contextlib.suppress(OSError):  # on a full disk it just stays open
+            self.journal.catch_up()
+            path = self.journal.renamed.get(path, path)
             if path in self.journal.made:
                 stamp = stamp_of(path)
                 self.journal.record("closed" if stamp else "removed", path, stamp)
 
-    def _claim(self, path: str) -> str:
+    def _claim(self, path: str, private: bool = False) -> str:
         """Choose where a new version of `path` goes."""
         if self.is_free(path):
             return path
-        if self.journal.state(os.path.dirname(path)) == "hidden":
-            fail(errno.ENOENT, path)
-        if self.journal.state(path) or self.is_foreign(path):
-            _make_parents(self._copies + path)
-            return self._copies + path
+        self._require_parent(path)
+        if private or self.run.hides_new_files or self.journal.state(path) or self.is_foreign(path):
+            _make_parents(self.copy_of(path))
+            return self.copy_of(path)
         self.journal.record("opened", path)
         return path
+
+    def _require_parent(self, path: str) -> None:
+        """A copy in scratch must fail where the real file would."""
+        parent = self.locate(os.path.dirname(path))
+        if not stat.S_ISDIR(lstat(parent).st_mode):
+            fail(errno.ENOTDIR, path)
 
     def _publish(self, path: str, place: str) -> None:
         if place != path and self.journal.state(path) != "copied":
             self.journal.record("copied", path)
+
+    def make_special(self, path: str, make: Callable[[str], object]) -> None:
+        """Have `make` create a link or a pipe."""
+        place = self.start_opening(path, os.O_CREAT | os.O_EXCL)
+        try:
+            make(place)
+        finally:
+            self.finish_writing(path)
+
+    def link(self, source: str, target: str) -> None:
+        """A write through a hard link would reach the original, so it becomes a copy."""
+        if self.is_free(source) and self.is_free(target):
+            link(source, target)
+        elif mode_of(self.locate(target)):
+            fail(errno.EEXIST, target)
+        else:
+            self._put(source, target, move=False)
 
     def make_folder(self, path: str, mode: int) -> None:
         if mode_of(self.locate(path)):
             if path not in self.journal.used and not self.is_free(path):
                 self.journal.record("used", path)
             fail(errno.EEXIST, path)
-        if self.journal.state(os.path.dirname(path)) == "hidden":
-            fail(errno.ENOENT, path)
+        if self.is_free(path):
+            mkdir(path, mode)
+            return
+        self._require_parent(path)
+        name = os.path.basename(path)
+        is_temporary = name in self.temporary_names or _ORBAX_STAGING in name
+        is_a_file = mode_of(path) and not stat.S_ISDIR(mode_of(path))  # one that the script removed
+        must_be_real = is_temporary or self.run.leads_to_open_place(path)
+        if is_a_file or (self.run.hides_new_files and not must_be_real):
+            _make_parents(self.copy_of(path) + "/")
+            self.journal.record("private", path)
+            return
         if self.journal.state(path):
-            if mode_of(path) and not stat.S_ISDIR(mode_of(path)):
-                self.refuse(path, "dryfit cannot turn a file into a folder")
             self.journal.record("shown", path)
             if mode_of(path):
                 return
-        mkdir(path, mode)
-        if not self.is_free(path):
-            name = os.path.basename(path)
-            private = name in self.temporary or _ORBAX_STAGING in name
-            self.journal.record("private" if private else "made", path, stamp_of(path))
+        self.journal.record("opened", path)
+        try:
+            mkdir(path, mode)
+        except OSError:
+            self._forget(path)
+            raise
+        self.journal.record("temporary" if is_temporary else "made", path, stamp_of(path))
 
     def remove_folder(self, path: str) -> None:
         if stat.S_ISLNK(mode_of(self.locate(path))):
             fail(errno.ENOTDIR, path)
         if self.names_in(path):
             fail(errno.ENOTEMPTY, path)
-        if self.is_foreign(path) or listdir(path):
+        if path in self.journal.private or self.is_foreign(path) or listdir(path):
             self.journal.record("hidden", path)
         else:
             rmdir(path)
@@ -208,21 +274,42 @@ class Files:
         if path in self.journal.made:
             self.journal.record("removed", path)
 
-    def put(self, source: str, target: str, *, move: bool) -> None:
+    def rename(self, source: str, target: str) -> None:
+        mode = lstat(self.locate(source)).st_mode
+        if self.is_free(source) and self.is_free(target):
+            replace(source, target)
+        elif source != target and not stat.S_ISDIR(mode):
+            self._put(source, target, move=True)
+        elif source != target:
+            self._move_folder(source, target)
+
+    def _move_folder(self, source: str, target: str) -> None:
+        if is_within(target, source):
+            fail(errno.EINVAL, source)
+        if mode_of(self.locate(target)):
+            self.remove_folder(target)  # refuses as a rename would, unless it is an empty folder
+        self.make_folder(target, 0o777)
+        for name in self.names_in(source):
+            self.rename(*(self.resolve(f"{end}/{name}", follow=False) for end in (source, target)))
+        self.remove_folder(source)
+
+    def _put(self, source: str, target: str, *, move: bool) -> None:
         """Rename or copy a file or a link."""
         old = self.locate(source)
         lstat(old)
         if stat.S_ISDIR(mode_of(self.locate(target))):
             fail(errno.EISDIR, target)
-        still_open = move and self.journal.writers.get(source, 0) > 0
-        new = self._claim(target)
+        new, renamed = self._claim(target), False
         try:
             renamed = move and not self.is_foreign(old) and _try_rename(old, new)
             if not renamed:
                 _copy(old, new, content=True)
             self._publish(target, new)
         finally:
-            if not still_open:
+            self.journal.catch_up()
+            if renamed and self.journal.writers.get(source):
+                self.journal.record("renamed", source, target)
+            else:
                 self.finish_writing(target)
         if renamed and old == source:
             self._forget(source)
@@ -239,6 +326,13 @@ def _path_of(descriptor: int) -> str:
     return readlink(f"/proc/self/fd/{descriptor}")
 
 
+def _lies_under(path: str, folders: set[str]) -> bool:
+    while folders and (path := path.rpartition("/")[0]):
+        if path in folders:
+            return True
+    return False
+
+
 def _make_parents(path: str) -> None:
     parent = os.path.dirname(path)
     if not mode_of(parent):
@@ -249,7 +343,7 @@ def _make_parents(path: str) -> None:
 
 def _try_rename(old: str, new: str) -> bool:
     try:
-        rename(old, new)
+        replace(old, new)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise

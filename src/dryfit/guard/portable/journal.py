@@ -9,6 +9,7 @@ import os
 import stat
 from os import lstat, write  # bound before the guard patches `os`
 from os import open as open_descriptor
+from typing import Any
 
 Stamp = list[int]
 
@@ -28,7 +29,9 @@ class Journal:
     def __init__(self, shared: str) -> None:
         self.made: dict[str, Stamp | None] = {}  # real files and folders, as we last left them
         self.writers: dict[str, int] = {}  # how often each is open, and so still changing
-        self.private: set[str] = set()  # made folders whose whole content is ours
+        self.temporary: set[str] = set()  # made folders whose whole content is ours
+        self.private: set[str] = set()  # new folders that exist only in scratch
+        self.renamed: dict[str, str] = {}  # the new names of files that were moved while open
         self.changed: dict[str, dict[str, str]] = {}  # folder, then name: "copied" or "hidden"
         self.used: set[str] = set()  # where the script wrote, or made sure of a folder
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
@@ -45,8 +48,8 @@ class Journal:
     def _renew_lock(self) -> None:
         self._lock = _thread.RLock()
 
-    def record(self, event: str, path: str, stamp: Stamp | None = None) -> None:
-        line = json.dumps([event, path, stamp]).encode() + b"\n"
+    def record(self, event: str, path: str, detail: Stamp | str | None = None) -> None:
+        line = json.dumps([event, path, detail]).encode() + b"\n"
         if write(self._file, line) < len(line):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
         self.catch_up()
@@ -70,22 +73,28 @@ class Journal:
             return False
         return self.writers.get(path, 0) > 0 or self.made[path] == stamp_of(path)
 
-    def _apply(self, event: str, path: str, stamp: Stamp | None) -> None:
+    def _apply(self, event: str, path: str, detail: Any) -> None:
         folder, name = os.path.split(path)
         self.used.add(folder)
         if event == "used":
             self.used.add(path)
-        elif event in ("copied", "hidden"):
-            self.changed.setdefault(folder, {})[name] = event
+        elif event in ("copied", "hidden", "private"):
+            self.changed.setdefault(folder, {})[name] = "hidden" if event == "hidden" else "copied"
+            (self.private.add if event == "private" else self.private.discard)(path)
         elif event == "shown":
             self.changed.get(folder, {}).pop(name, None)
+        elif event == "renamed":
+            self.renamed[path] = detail
         elif event == "removed":
             self.made.pop(path, None)
             self.writers.pop(path, None)
-            self.private.discard(path)
+            self.temporary.discard(path)
         elif event != "closed" or path in self.made:
-            self.made[path] = stamp
-            change = {"opened": 1, "closed": -1}.get(event, 0)
-            self.writers[path] = max(0, self.writers.get(path, 0) + change)
-            if event == "private":
-                self.private.add(path)
+            self.made[path] = detail
+            self.renamed.pop(path, None)
+            writers = self.writers.get(path, 0)
+            self.writers[path] = {"opened": writers + 1, "closed": max(writers - 1, 0)}.get(
+                event, 0
+            )
+            if event == "temporary":
+                self.temporary.add(path)

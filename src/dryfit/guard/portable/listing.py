@@ -36,7 +36,11 @@ def _changed_folder(files: Files, path: Any) -> str | None:
     if files.journal.state(folder) == "hidden":
         fail(errno.ENOENT, str(name))
     relinked = isinstance(name, str) and not files.agrees(name, folder)
-    return folder if relinked or folder in files.journal.changed else None
+    return (
+        folder
+        if relinked or folder in files.journal.changed or folder in files.journal.private
+        else None
+    )
 
 
 class _Entry:

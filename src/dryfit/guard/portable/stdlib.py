@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import errno
 import functools
 import io
 import os
@@ -12,14 +11,11 @@ import sys
 import weakref
 from typing import Any
 
-from dryfit.guard.config import is_within
 from dryfit.guard.portable import listing
-from dryfit.guard.portable.files import Files, fail, mode_of
-from dryfit.guard.renames import move_folder
+from dryfit.guard.portable.files import NOT_FOLLOWING, WRITING, Files, mode_of
 from dryfit.patching import auditing
 from dryfit.patching.patches import Function, wrap
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MODE_FLAGS = {
     "w": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
     "x": os.O_WRONLY | os.O_CREAT | os.O_EXCL,
@@ -132,18 +128,14 @@ class _Guard:
 
     def _open(self, call: Function, name: Any, flags: int, folder: int | None = None) -> Any:
         files = self._files
-        if not flags & _WRITING and not files.has_changes():
+        if not flags & WRITING and not files.has_changes():
             return call(name)
-        path = self._resolve(name, folder, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
+        path = self._resolve(name, folder, follow=not flags & NOT_FOLLOWING)
         place = files.locate(path)
-        if not flags & _WRITING:  # keep the name where possible: tracing records it
+        if not flags & WRITING:  # keep the name where possible: tracing records it
             unchanged = folder is None and files.agrees(os.fsdecode(name), place)
             return _as_named(name, call, name if unchanged else place)
-        if mode_of(place) and flags & os.O_EXCL and flags & os.O_CREAT:
-            fail(errno.EEXIST, name)
-        if not mode_of(place) and not flags & os.O_CREAT:
-            fail(errno.ENOENT, name)
-        place = files.start_writing(path, keep=not flags & os.O_TRUNC)
+        place = _as_named(name, files.start_opening, path, flags)
         try:
             opened = _as_named(name, call, place)
         except BaseException:
@@ -153,7 +145,6 @@ class _Guard:
         return opened
 
     def _watch_close(self, raw: Any) -> None:
-        """From the moment a file is closed, any change to it is someone else's."""
         reference, descriptor = weakref.ref(raw), raw.fileno()
 
         def close() -> None:
@@ -185,60 +176,42 @@ class _Guard:
         _as_named(path, self._files.remove, self._resolve(path, dir_fd))
 
     def rename(
-        self, original: Function, src: Any, dst: Any, src_dir_fd: Any = None, dst_dir_fd: Any = None
+        self, _: Function, src: Any, dst: Any, src_dir_fd: Any = None, dst_dir_fd: Any = None
     ) -> None:
         source, target = self._resolve(src, src_dir_fd), self._resolve(dst, dst_dir_fd)
-        if self._files.is_free(source) and self._files.is_free(target):
-            original(source, target)
-        elif source == target:
-            os.lstat(source)
-        elif not stat.S_ISDIR(mode_of(self._files.locate(source))):
-            _as_named(src, self._files.put, source, target, move=True)
-        elif is_within(target, source):
-            fail(errno.EINVAL, source)
-        else:
-            move_folder(source, target)
+        _as_named(src, self._files.rename, source, target)
 
     def make_symlink(
-        self, original: Function, src: Any, dst: Any, *_: Any, dir_fd: Any = None, **__: Any
+        self, original: Function, src: Any, dst: Any, *args: Any, dir_fd: Any = None, **kwargs: Any
     ) -> None:
         path = self._resolve(dst, dir_fd)
-        if mode_of(self._files.locate(path)):
-            fail(errno.EEXIST, dst)
-        try:
-            original(src, self._files.start_writing(path, keep=False))
-        finally:
-            self._files.finish_writing(path)
+        _as_named(
+            dst, self._files.make_special, path, lambda at: original(src, at, *args, **kwargs)
+        )
 
-    def make_link(self, original: Function, src: Any, dst: Any, **kwargs: Any) -> None:
-        """A write through a hard link would reach the original, so it becomes a copy."""
+    def make_link(self, _: Function, src: Any, dst: Any, **kwargs: Any) -> None:
         source = self._resolve(src, kwargs.get("src_dir_fd"))
-        target = self._resolve(dst, kwargs.get("dst_dir_fd"))
-        if self._files.is_free(source) and self._files.is_free(target):
-            original(source, target)
-        elif mode_of(self._files.locate(target)):
-            fail(errno.EEXIST, dst)
-        else:
-            self._files.put(source, target, move=False)
+        _as_named(dst, self._files.link, source, self._resolve(dst, kwargs.get("dst_dir_fd")))
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            if args[2] & _WRITING and not isinstance(args[0], int):
+            if args[2] & WRITING and not isinstance(args[0], int):
                 self._refuse_unrouted(args[0])
         elif event == "tempfile.mkdtemp":
-            self._files.temporary.add(os.path.basename(os.fsdecode(args[0])))
+            self._files.temporary_names.add(os.path.basename(os.fsdecode(args[0])))
         elif event == "mmap.__new__":  # it can be written long after it is closed
             self._being_written.pop(args[0], None)
 
     def _refuse_unrouted(self, name: Any) -> None:
         """`io.FileIO` and references kept by extensions get round the patches."""
-        if id(name) in self._files.excused:
+        if id(name) in self._files.excused or self._files.run.catches_native_writes:
             return
         path = self._resolve(name, follow=True)
         if stat.S_ISREG(mode_of(path)) and self._files.is_foreign(path):
             self._files.refuse(path, "dryfit cannot redirect this kind of write")
-        if not mode_of(path) and not self._files.journal.is_ours(path):
-            self._files.start_writing(path, keep=False)
+        if not mode_of(path) and not self._files.is_free(path):
+            if not self._files.journal.is_ours(path):
+                self._files.journal.record("opened", path)
 
 
 def _raw(file: Any) -> Any:
@@ -250,6 +223,8 @@ def _as_named(name: Any, call: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Errors name the path as the script spelled it."""
     try:
         return call(*args, **kwargs)
+    except InterruptedError:  # a signal came while the call waited for the keeper
+        return _as_named(name, call, *args, **kwargs)
     except OSError as error:
         if error.filename is not None and not isinstance(name, int):
             error.filename = os.fspath(name)

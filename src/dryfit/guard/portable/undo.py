@@ -11,12 +11,13 @@ import stat
 import subprocess
 import sys
 
+from dryfit.guard import notes
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.journal import Journal
 
 
-def remove_made(run: RunConfig) -> list[str]:
-    """Every process of the run must have ended. Returns notes on what had to stay."""
+def remove_made(run: RunConfig) -> None:
+    """Every process of the run must have ended. What has to stay is added to its notes."""
     with contextlib.closing(Journal(run.shared)) as journal:
         journal.catch_up()
     in_use = _being_written() if journal.made else set()
@@ -25,19 +26,20 @@ def remove_made(run: RunConfig) -> list[str]:
         ours = journal.is_ours(path) and path not in in_use
         if os.path.lexists(path) and not (ours and _remove(path, journal, run)):
             stayed.append(path)
-    kept = (*run.allowed, *run.caches)
-    stayed = [path for path in stayed if not any(is_within(inner, path) for inner in kept)]
-    if not stayed:
-        return []
-    more = f" and {len(stayed) - 1} more" if len(stayed) > 1 else ""
-    return [f"Left in place, since something else wrote there too: {stayed[0]}{more}."]
+    stayed = [path for path in stayed if not run.leads_to_open_place(path)]
+    for path in stayed:
+        notes.really_wrote(run.shared, path)
+    if stayed:
+        more = f" and {len(stayed) - 1} more" if len(stayed) > 1 else ""
+        text = f"Left in place, since something else wrote there too: {stayed[0]}{more}."
+        notes.add(run.shared, text)
 
 
 def _remove(path: str, journal: Journal, run: RunConfig) -> bool:
     try:
         if os.path.islink(path) or not os.path.isdir(path):
             os.unlink(path)
-        elif path in journal.private:
+        elif path in journal.temporary:
             shutil.rmtree(path)
         elif not _hand_over(path, journal, run):
             os.rmdir(path)

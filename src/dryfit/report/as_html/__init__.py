@@ -10,13 +10,13 @@ from dryfit.report.as_html.finding import finding_card
 from dryfit.report.as_html.markup import Content, Markup, prose, tag
 from dryfit.report.as_html.spread import spread_card
 from dryfit.report.outcome import Outcome
+from dryfit.report.summary import work_text, writes_text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEANINGS = {
     "partial": "It stopped before the end, so part of it is unchecked.",
     "inconclusive": "This says nothing of whether the shapes fit.",
 }
-_GUARDS = {"overlay": "overlay", "portable": "portable, best effort"}
 
 
 def render(outcome: Outcome) -> str:
@@ -39,6 +39,7 @@ def render(outcome: Outcome) -> str:
         _traceback(outcome.traceback),
         spread_card(report.data),
         _gaps(report.coverage),
+        outcome.writes and tag("p", f"{work_text(report.coverage)} {writes_text(outcome.writes)}"),
     )
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
 
@@ -48,7 +49,7 @@ def _header(report: Report) -> Markup:
     figures = [
         ("samples read", covered.samples and f"{covered.samples:,}"),
         ("steps computed", covered.steps and f"{covered.steps_computed:,} of {covered.steps:,}"),
-        ("file guard", _GUARDS.get(covered.guard or "")),
+        ("file guard", covered.guard),
     ]
     contents = (
         tag(
