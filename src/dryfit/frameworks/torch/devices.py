@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -31,7 +32,7 @@ class CpuFallback:
         # Storages saved from a GPU, or loaded with map_location="cuda", stay where they are.
         torch.serialization.register_package(0, lambda _: None, self._restore_on_cpu)
         for name, answer in _ANSWERS.items():
-            setattr(torch.cuda, name, self._answering(getattr(torch.cuda, name), answer))
+            self._session.patches.wrap(torch.cuda, name, functools.partial(_answering, answer))
         if torch.distributed.is_available():
             self._session.patches.wrap(torch.distributed, "init_process_group", self._over_gloo)
             self._session.patches.wrap(DistributedDataParallel, "__init__", self._without_devices)
@@ -69,12 +70,9 @@ class CpuFallback:
     def _restore_on_cpu(self, storage: Any, location: str) -> Any:
         return storage if location.startswith("cuda") and self._moves() else None
 
-    def _answering(self, original: Callable[..., Any], answer: Any) -> Callable[..., Any]:
-        def without_gpu(*args: Any, **kwargs: Any) -> Any:
-            return original(*args, **kwargs) if torch.cuda.is_available() else answer
 
-        without_gpu.__wrapped__ = original  # type: ignore[attr-defined]
-        return without_gpu
+def _answering(answer: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return original(*args, **kwargs) if torch.cuda.is_available() else answer
 
 
 def _is_gpu(device: Any) -> bool:

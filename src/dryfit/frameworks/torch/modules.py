@@ -109,7 +109,7 @@ class Modules:
 
     def name_layers(self, module: Any) -> None:
         for name, part in module.named_modules():
-            self._layer(part, name)
+            self._layer(part, name.replace(private.COMPILED_PREFIX, ""))
             # A copied layer was never constructed, so it takes the place of its owner.
             for child in part.children():
                 if self._built_at.get(child) is None:

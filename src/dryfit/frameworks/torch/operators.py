@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -35,11 +35,16 @@ _UNTRACED = frozenset(
 
 
 def install(session: Session, _: Any) -> None:
-    # Compiled code would hide its operators from the tracer, and takes minutes to build.
-    os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    session.patches.after_import("torch._dynamo", functools.partial(_compile_nothing, session))
     fallback = CpuFallback(session)
     fallback.install()
     Tracer(session, fallback).__enter__()
+
+
+def _compile_nothing(session: Session, dynamo: Any) -> None:
+    """Compiled code would hide its operators from the tracer, and takes minutes to build."""
+    with session.bookkeeping("making torch.compile run eagerly"):
+        session.patches.wrap(dynamo, private.COMPILER_CONTEXT_MAKER, private.without_compiler)
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]

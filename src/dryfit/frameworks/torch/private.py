@@ -38,6 +38,9 @@ __all__ = [
 P = ParamSpec("P")
 T = TypeVar("T")
 
+COMPILER_CONTEXT_MAKER = "eval_frame._optimize"
+COMPILED_PREFIX = "_orig_mod."
+
 # Inside this, reading a tensor's shape does not go through the tracer.
 untraced = torch._C.DisableTorchFunction
 
@@ -143,6 +146,18 @@ def eagerly() -> Any:
     """A context in which compiled functions run as they were written."""
     compiles = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")
     return torch.compiler.set_stance("force_eager") if compiles else nullcontext()
+
+
+def without_compiler(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The context from which `torch.compile` makes its wrappers, set to leave every frame alone."""
+    context = original(*args, **kwargs)
+    context.callback, context.fullgraph = None, False
+    return context
+
+
+def is_compiled(value: Any) -> bool:
+    """Whether `torch.compile` has wrapped this module or function."""
+    return "_torchdynamo_orig_callable" in getattr(value, "__dict__", ())
 
 
 def never_compile(functions: Iterable[Any], dynamo: Any) -> None:

@@ -62,7 +62,8 @@ def _has_moved_on(step: Step, site: object, learning: bool) -> bool:
 
 
 def _caller() -> tuple[object, int]:
+    """The call, beyond any wrappers of dryfit's or PyTorch's."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frames.is_own(frame.f_code.co_filename):
+    while frame.f_back and frames.owner_of(frame.f_code.co_filename) in ("runtime", "engine"):
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
