@@ -18,7 +18,8 @@ _STORES = (
     ("aiobotocore.client", "s3", "hold_back_async"),
     ("boto3.s3.transfer", "s3", "avoid_native_transfers"),
     ("fsspec.spec", "filesystems", "hold_back"),
-    ("huggingface_hub.hf_api", "hub", "hold_back"),
+    ("huggingface_hub", "hub", "hold_back"),
+    ("wandb", "wandb", "hold_back"),
 )
 
 

@@ -47,7 +47,7 @@ class Routes:
     ) -> tuple[Any, Callable[[], None]]:
         """Returns the place, and what to call once the file is complete."""
         name = name_of(path)
-        if name and self.mirror.holds_back(name):
+        if name and not self.mirror.lets_through(name):
             return self.mirror.place_for(name), lambda: None
         if name is None or "://" in name or self.files is None:
             return path, lambda: None
@@ -57,7 +57,7 @@ class Routes:
 
     def diverts(self, name: str) -> bool:
         """Whether the guard must see to a write at `name`."""
-        return self.mirror.holds_back(name) if "://" in name else self.files is not None
+        return not self.mirror.lets_through(name) if "://" in name else self.files is not None
 
     def is_really_kept(self, place: str) -> bool:
         return any(is_within(place, path) for path in (*self._run.allowed, *self._run.caches))

@@ -89,7 +89,7 @@ class _Guard:
     def make_folders(self, original: Function, path: Any) -> None:
         name = _name(path)
         if self._mirror.holds_back(name):
-            os.makedirs(self._mirror.path_of(name), exist_ok=True)
+            self._mirror.make_folder(name)
         elif self._is_guarded_local(name):
             _natively(os.makedirs, name, exist_ok=True)
         else:
@@ -97,7 +97,7 @@ class _Guard:
 
     def delete(self, original: Function, path: Any) -> None:
         name = _name(path)
-        if self._mirror.holds_back(name):
+        if not self._mirror.lets_through(name):
             self._mirror.delete(name)
         elif self._is_guarded_local(name):
             is_folder = os.path.isdir(name) and not os.path.islink(name)
@@ -115,7 +115,7 @@ class _Guard:
 
     def rename(self, module: Any, original: Function, old: Any, new: Any, overwrite: bool) -> None:
         source, target = _name(old), _name(new)
-        if self._mirror.holds_back(source) or self._mirror.holds_back(target):
+        if not self._mirror.lets_through(source, target):
             if "://" in source and not os.path.exists(self._mirror.path_of(source)):
                 module.CopyFile(old, new, overwrite)
                 return

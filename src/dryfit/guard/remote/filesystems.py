@@ -1,81 +1,117 @@
-"""Hold back writes through fsspec to the stores that do not speak S3."""
+"""Hand the script a stand-in for each fsspec file system that reaches a server.
+
+The stand-in passes every call to a `MirroredStore`, which decides what becomes of it. The real
+file system is not patched, so the requests that it makes in order to read are left alone.
+"""
 
 from __future__ import annotations
 
 import functools
-import os
+import inspect
 import sys
 from typing import Any
 
-from dryfit.guard.remote.mirror import Mirror
-from dryfit.patching.patches import Function, wrap
+from dryfit.guard.remote.mirror import LOCAL_SCHEMES, Mirror
+from dryfit.patching.patches import Function, replace
 
-_STORES = {"gs", "gcs", "abfs", "adl", "oss", "oci", "hf", "hdfs", "webhdfs", "sftp", "ftp", "smb"}
-# Each method that changes the store, with the position and keyword of the path that it changes.
-_CHANGES = {
-    **dict.fromkeys(("rm", "rm_file", "rmdir", "mkdir", "makedirs", "touch"), (0, "path")),
-    **dict.fromkeys(("pipe", "pipe_file"), (0, "path")),
-    **dict.fromkeys(("put", "put_file"), (1, "rpath")),
-    **dict.fromkeys(("copy", "cp_file"), (1, "path2")),
-    "mv": (0, "path1"),
+# These keep their files in another file system, which is guarded in its own right.
+_WRAPPERS = {
+    "AbstractArchiveFileSystem",
+    "AsyncFileSystemWrapper",
+    "CachingFileSystem",
+    "DirFileSystem",
+    "GenericFileSystem",
+    "ReferenceFileSystem",
 }
 
 
 def hold_back(mirror: Mirror, spec: Any) -> None:
-    """Asynchronous file systems get their methods as they are built, so patch each instance."""
+    """Patches `__new__`, because some libraries bypass the metaclass that fsspec provides."""
 
-    def build(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        system = original(*args, **kwargs)
-        names = [system.protocol] if isinstance(system.protocol, str) else system.protocol
-        if _STORES.intersection(names) and not vars(system).get("_dryfit_guarded"):
-            system._dryfit_guarded = True
-            _Guard(mirror, system, names[0]).install()
-        return system
+    def new(asked: type, /, *_: Any, **__: Any) -> Any:
+        cls = asked.__bases__[1] if _StandIn in asked.__bases__ else asked
+        real: Any = object.__new__(cls)
+        if not _reaches_a_server(cls):
+            return real
+        from dryfit.guard.remote.mirrored_store import MirroredStore
 
-    wrap(spec, "_Cached.__call__", build)
+        stand_in: Any = object.__new__(_stand_in_class(cls))
+        object.__setattr__(stand_in, "_dryfit_store", MirroredStore(mirror, real, stand_in))
+        return stand_in
+
+    replace(spec.AbstractFileSystem, "__new__", staticmethod(new))
 
 
-class _Guard:
-    def __init__(self, mirror: Mirror, system: Any, scheme: str) -> None:
-        self._mirror, self._system, self._scheme = mirror, system, scheme
+def _reaches_a_server(cls: Any) -> bool:
+    names = cls.protocol if isinstance(cls.protocol, tuple | list) else [cls.protocol]
+    is_wrapper = any(base.__name__ in _WRAPPERS for base in cls.__mro__)
+    return not is_wrapper and not LOCAL_SCHEMES.issuperset(names)
 
-    def install(self) -> None:
-        wrap(self._system, "open", self._open)
-        for name in ("exists", "isfile"):
-            wrap(self._system, name, self._exists)
-        wrap(self._system, "cat_file", self._read)
-        for name in _CHANGES:
-            wrap(self._system, name, functools.partial(self._change, name))
 
-    def _url(self, path: Any) -> str:
-        return f"{self._scheme}://{self._system._strip_protocol(path).lstrip('/')}"
+@functools.cache
+def _stand_in_class(cls: type) -> type:
+    """A subclass with methods of its own, since fsspec's caches look methods up on the class."""
+    found = {name: inspect.getattr_static(cls, name, None) for name in dir(cls)}
+    methods = {name: _forward(name, each) for name, each in found.items() if _is_method(name, each)}
+    return type(cls)(cls.__name__, (_StandIn, cls), {**methods, "__module__": cls.__module__})
 
-    def _open(self, original: Function, path: Any, mode: str = "rb", *args: Any, **kw: Any) -> Any:
-        url = self._url(path)
-        if set(mode) & set("wax+") and self._mirror.holds_back(url):
-            return open(self._mirror.place_for(url), mode, encoding=kw.get("encoding"))
-        if found := self._mirror.find(url):
-            return open(found, mode, encoding=kw.get("encoding"))
-        return original(path, mode, *args, **kw)
 
-    def _exists(self, original: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
-        return bool(self._mirror.find(self._url(path))) or original(path, *args, **kwargs)
+def _is_method(name: str, value: Any) -> bool:
+    """Static and class methods have no connection to write through."""
+    needs_no_instance = isinstance(value, staticmethod | classmethod)
+    is_function = inspect.isroutine(value) and not isinstance(value, functools.cached_property)
+    is_function |= isinstance(value, functools.partial)
+    return is_function and not needs_no_instance and not name.startswith("__")
 
-    def _read(self, original: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
-        found = self._mirror.find(self._url(path))
-        if found is None:
-            return original(path, *args, **kwargs)
-        return sys.modules["fsspec"].filesystem("file").cat_file(found, *args, **kwargs)
 
-    def _change(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        position, keyword = _CHANGES[name]
-        paths = args[position] if position < len(args) else kwargs[keyword]
-        paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        if name == "mv":
-            paths.append(args[1] if len(args) > 1 else kwargs["path2"])
-        held = [url for url in map(self._url, paths) if self._mirror.holds_back(url)]
-        if not held:
-            return original(*args, **kwargs)
-        for url in held:
-            self._mirror.note(url)
-        return None
+def _forward(name: str, method: Function) -> Function:
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _store_of(self).call(name, *args, **kwargs)
+
+    async def call_async(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return await _store_of(self).call_async(name, *args, **kwargs)
+
+    async def iterate(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        async for item in await call_async(self, *args, **kwargs):
+            yield item
+
+    forward: Function = call
+    if inspect.iscoroutinefunction(method):
+        forward = call_async
+    elif inspect.isasyncgenfunction(method):
+        forward = iterate
+    functools.update_wrapper(forward, method).__name__ = name
+    return forward
+
+
+def _store_of(stand_in: Any) -> Any:
+    return object.__getattribute__(stand_in, "_dryfit_store")
+
+
+class _StandIn:
+    """Has no state of its own: attributes are those of the real file system."""
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        real = _store_of(self).real
+        real.__init__(*args, **kwargs)
+        if real.async_impl and real.mirror_sync_methods:
+            sys.modules["fsspec.asyn"].mirror_sync_methods(real)
+
+    def __getattribute__(self, name: str) -> Any:
+        real = _store_of(self).real
+        if name == "__dict__":
+            return {key: getattr(self, key) for key in vars(real)}
+        if _is_method(name, vars(type(self)).get(name)):
+            return object.__getattribute__(self, name)
+        if _is_method(name, own := vars(real).get(name)):
+            return _forward(name, own).__get__(self)
+        return getattr(real, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(_store_of(self).real, name, value)
+
+    def __dir__(self) -> list[str]:
+        return dir(type(self))
+
+    def __del__(self) -> None:
+        """The real file system closes its own connections."""

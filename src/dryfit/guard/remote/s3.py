@@ -61,11 +61,11 @@ def _answer(mirror: Mirror, client: Any, operation: str, request: Reply) -> Repl
         path = mirror.find(url) if operation in ("GetObject", "HeadObject") else None
         return _read(path, operation, request) if path else None
     named = [f"{bucket}/{item['Key']}" for item in request.get("Delete", {}).get("Objects", [])]
-    if not any(map(mirror.holds_back, named or [url])):
+    if mirror.lets_through(*named or [url]):
         return None
     for each in named or [url]:
         mirror.note(each)
-        if operation in ("DeleteObject", "DeleteObjects"):
+        if operation in ("DeleteObject", "DeleteObjects") and not each.endswith("/"):
             mirror.delete(each)
     if not url.endswith("/"):  # a marker for a folder has no content
         _store(mirror, url, operation, request)

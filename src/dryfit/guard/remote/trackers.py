@@ -31,7 +31,6 @@ _VARIABLES = {
 
 def switch_off(shared: str, mirror: Mirror) -> None:
     os.environ.update(_VARIABLES)
-    when_imported("wandb", shared, functools.partial(_disable_wandb, shared))
     when_imported("comet_ml", shared, functools.partial(_disable_comet, shared))
     when_imported("neptune", shared, functools.partial(_disable_neptune, shared))
     clearml = "clearml.utilities.check_updates"
@@ -47,12 +46,6 @@ def _forcing(shared: str, tracker: str, **forced: Any) -> Function:
         return original(*args, **kwargs | forced)
 
     return call
-
-
-def _disable_wandb(shared: str, wandb: Any) -> None:
-    if hasattr(wandb, "init"):  # not the `wandb` folder of logs, imported as a namespace package
-        wrap(wandb, "init", _forcing(shared, "Weights & Biases", mode="disabled"))
-        wrap(wandb, "login", lambda *_, **__: True)
 
 
 def _disable_comet(shared: str, comet: Any) -> None:
@@ -82,7 +75,7 @@ def _localise_mlflow(shared: str, mirror: Mirror, module: Any) -> None:
         original: Function, registry: Any, store_uri: Any = None, *args: Any, **kw: Any
     ) -> Any:
         uri = str(store_uri or "")
-        if "://" in uri and not uri.startswith("file:") and not mirror.holds_back(uri):
+        if "://" in uri and not uri.startswith("file:") and mirror.lets_through(uri):
             return original(registry, store_uri, *args, **kw)
         notes.add(shared, "MLflow logged to a throw-away store.")
         return original(registry, f"file://{shared}/mlruns")
