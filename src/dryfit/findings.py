@@ -78,6 +78,7 @@ class Finding:
     operands: tuple[Operand, ...]
     samples: tuple[Sample, ...]
     samples_complete: bool
+    certain: bool = True  # false where the cause is a guess, as from a log alone
 
 
 @dataclass(frozen=True)

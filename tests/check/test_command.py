@@ -68,7 +68,7 @@ def test_the_json_has_the_documented_keys(tmp_path):
     assert result.report["format"] == 1
     assert list(result.finding) == [
         *("cause", "alternatives", "severity", "message", "notes", "help", "raised_at"),
-        *("change_at", "when", "operands", "samples", "samples_complete"),
+        *("change_at", "when", "operands", "samples", "samples_complete", "certain"),
     ]
     assert list(result.coverage) == ["steps", "steps_computed", "samples", "guard", "not_covered"]
     assert result.finding["raised_at"] == {"file": "train.py", "line": 5}

@@ -8,6 +8,7 @@ from logged import GRIDS, causes, only, traceback
 
 import dryfit
 from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.logs.priors import PRIORS
 from dryfit.logs.known_bugs import BUGS
 
 FLATTENED = "InvalidArgumentError: Incompatible shapes: [6400] vs. [32,200]\n"
@@ -62,15 +63,15 @@ def test_a_guess_is_never_stated_as_a_fact():
     assert all(" may " in guess for guess in guesses)
     assert finding.help.startswith("if it is stride-mismatch, ")
     assert (finding.change_at, finding.samples, finding.samples_complete) == ((), (), False)
+    assert not finding.certain
 
 
 def test_every_cause_can_be_guessed():
-    assert all(cause.guess for cause in CAUSES.values())
+    assert list(PRIORS) == list(CAUSES)
 
 
 def test_a_failing_rule_is_owned_up_to(monkeypatch):
-    broken = {**vars(CAUSES["head-size"]), "guess": lambda clues: 1 / 0}
-    monkeypatch.setitem(CAUSES, "head-size", type(CAUSES["head-size"])(**broken))
+    monkeypatch.setitem(PRIORS, "head-size", lambda case: 1 / 0)
     report = dryfit.explain(traceback())
     assert report.findings[0].cause == "stride-mismatch"
     assert "failed at its rule for head-size" in report.coverage.not_covered[-1]

@@ -1,62 +1,56 @@
-"""Every cause, in the order in which they are tried.
+"""Every cause, with what its module in `rules/` holds."""
 
-Where several fit, the one nearest the root wins: a fault in particular samples, then the batch's
-size, then the model's structure, then the pairing of output and target.
-"""
+from __future__ import annotations
 
-from dryfit.diagnosis.rules import (
-    axis_order,
-    batch_of_one,
-    checkpoint_shape,
-    empty_sample,
-    feature_size,
-    fixed_batch_size,
-    frozen_signature,
-    head_size,
-    input_mismatch,
-    input_too_small,
-    label_encoding,
-    label_range,
-    lossy_mask,
-    merged_axes,
-    odd_sample,
-    ragged_batch,
-    reshape_size,
-    shape_mismatch,
-    silent_broadcast,
-    stride_mismatch,
-    stride_rounding,
-    target_shape,
-    unpaired_data,
-    unreadable_sample,
-)
+import importlib
+import inspect
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
 
-CAUSES = {
-    rule.CAUSE.name: rule.CAUSE
-    for rule in (
-        checkpoint_shape,
-        unreadable_sample,
-        lossy_mask,
-        label_range,
-        empty_sample,
-        unpaired_data,
-        frozen_signature,
-        batch_of_one,
-        fixed_batch_size,
-        odd_sample,
-        ragged_batch,
-        axis_order,
-        merged_axes,
-        input_too_small,
-        stride_mismatch,
-        stride_rounding,
-        feature_size,
-        input_mismatch,
-        reshape_size,
-        label_encoding,
-        head_size,
-        target_shape,
-        silent_broadcast,
-        shape_mismatch,
+from dryfit.diagnosis.names import CAUSE_NAMES
+from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs.case import Case
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    description: str
+    faulty: str  # an example program
+    fix: tuple[str, str]  # the text in the example to replace, and what with
+    explain: Callable[[Case], Diagnosis | None] | None  # the rule for a failure
+    suspect: Callable[[Case], Diagnosis | None] | None  # the rule for an operation that passed
+    needs_all_samples: bool  # the rest of the data must be read before the finding is complete
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.description.split("\n\n")[0].split())
+
+    @property
+    def fixed(self) -> str:
+        return self.faulty.replace(*self.fix)
+
+    @property
+    def manual(self) -> str:
+        """The description, the faulty example, and the lines that fix it."""
+        lines = zip(self.faulty.splitlines(), self.fixed.splitlines(), strict=True)
+        change = "".join(f"- {old}\n+ {new}\n" for old, new in lines if old != new)
+        example, fix = (textwrap.indent(text, "    ") for text in (self.faulty, change))
+        return f"{self.description}\n\nA faulty example:\n\n{example}\nThe fix:\n\n{fix.rstrip()}"
+
+
+def _load(name: str) -> Cause:
+    module = importlib.import_module(f"dryfit.diagnosis.rules.{name.replace('-', '_')}")
+    return Cause(
+        name,
+        inspect.getdoc(module) or "",
+        inspect.cleandoc(module.EXAMPLE) + "\n",
+        module.FIX,
+        getattr(module, "explain", None),
+        getattr(module, "suspect", None),
+        getattr(module, "NEEDS_ALL_SAMPLES", False),
     )
-}
+
+
+CAUSES = {name: _load(name) for name in CAUSE_NAMES}

@@ -9,11 +9,18 @@ from dryfit.evidence.graph import ANY, Layer, Op, Shape
 from dryfit.lineage import grids
 from dryfit.lineage.axes import Axis, AxisStep, Trail, follow, is_batch
 
+COLOURS = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}  # by the number of channels
+BYTE_DECODERS = ("decode_raw", "frombuffer", "fromfile", "fromstring", "memmap")
 _MOST_LISTED = 6
+_LONGEST_QUOTE = 240
 
 
 def shape(sizes: Any) -> str:
     return f"[{', '.join('?' if size == ANY else str(size) for size in sizes)}]"
+
+
+def public_shape(sizes: Shape) -> tuple[int | None, ...]:
+    return tuple(None if size == ANY else size for size in sizes)
 
 
 def grid(sizes: Iterable[int]) -> str:
@@ -33,6 +40,10 @@ def listed(items: Sequence[object], joint: str = "and") -> str:
     if len(items) > _MOST_LISTED:
         return f"{', '.join(words)} {joint} {len(items) - _MOST_LISTED} more"
     return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
 def layer(found: Layer) -> str:

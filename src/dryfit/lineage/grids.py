@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 
 from dryfit.lineage import shapes
@@ -65,6 +65,17 @@ def rounds(step: AxisStep) -> bool:
     if step.before is None or divisor <= 1:
         return False
     return step.after.size * divisor != step.before.size
+
+
+def common_factor(pairs: Iterable[tuple[int, int]]) -> int | None:
+    """The whole factor by which every pair of sizes differs, allowing for rounding."""
+    factors = {_whole_factor(min(pair), max(pair)) for pair in pairs}
+    return factors.pop() if len(factors) == 1 else None
+
+
+def _whole_factor(small: int, large: int) -> int | None:
+    whole = round(large / small) if small > 0 else 0
+    return whole if whole > 1 and abs(large - small * whole) < whole else None
 
 
 def nearest(size: int, works: Callable[[int], bool]) -> list[int]:

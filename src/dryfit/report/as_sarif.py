@@ -76,7 +76,7 @@ def _lines(finding: Finding) -> list[str]:
     lines = [finding.message, *(f"note: {note}" for note in finding.notes)]
     if finding.raised_at is not None:
         lines.append(f"note: it raised at {finding.raised_at} {phrases.when_text(finding.when)}")
-    if finding.alternatives and not phrases.is_guess(finding):
+    if finding.alternatives and finding.certain:
         lines.append(f"note: it may also be {' or '.join(finding.alternatives)}")
     if finding.samples:
         names = "; ".join(map(phrases.sample_name, finding.samples[:_MOST_NAMED]))

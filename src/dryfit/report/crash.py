@@ -18,7 +18,7 @@ def show_crash(report: Report, sources: Mapping[str, str], stream: TextIO) -> No
         yield Text()
         yield Text(" dryfit ".center(72, "-"), "dim")
         for finding in report.findings:
-            if phrases.is_guess(finding):  # its notes rank the causes
+            if not finding.certain:  # its notes rank the causes
                 finding = replace(finding, cause=phrases.cause_text(finding), alternatives=())
             yield from terminal.finding_lines(finding, sources, width)
         yield Text()

@@ -36,13 +36,8 @@ def tally(report: Report) -> str:
     return ", ".join(counts) or "no shape fault found"
 
 
-def is_guess(finding: Finding) -> bool:
-    """One that was read from a traceback alone knows where it raised, but not what to change."""
-    return not finding.change_at and not finding.samples and not finding.samples_complete
-
-
 def cause_text(finding: Finding) -> str:
-    return f"likely {finding.cause}" if is_guess(finding) else finding.cause
+    return finding.cause if finding.certain else f"likely {finding.cause}"
 
 
 def when_text(when: When) -> str:

@@ -99,9 +99,9 @@ def arithmetic(case: LogCase) -> Iterator[str]:
 def _relations(case: LogCase) -> Iterator[str]:
     if case.counts:
         yield from _of_counts(case, *case.counts)
-    elif both := case.short_and_long:
-        yield _of_ranks(*both)
-    elif case.shapes and case.differences and sorted(case.shapes[0]) == sorted(case.shapes[1]):
+    elif any(case.short_and_long):
+        yield _of_ranks(*case.short_and_long)
+    elif case.differences and case.is_reordered:
         yield "the two have the same sizes in another order"
     elif len(case.differences) > 1:
         yield from _of_several(case)
@@ -110,7 +110,7 @@ def _relations(case: LogCase) -> Iterator[str]:
 
 
 def _of_counts(case: LogCase, have: int, want: int) -> Iterator[str]:
-    target = case.right or ()
+    target = case.right
     small, large = sorted((have, want))
     if ANY in target:
         yield f"{have} = {have // want} x {want} + {have % want}"
@@ -137,7 +137,7 @@ def _of_several(case: LogCase) -> Iterator[str]:
     axes = f"axes {words.listed([difference.axis for difference in found])}"
     subject = "both grid axes" if case.grid and len(found) == 2 else axes
     factors, gaps = {d.factor for d in found}, {d.left - d.right for d in found}
-    if len(factors) == 1 and None not in factors:
+    if len(factors) == 1 and 0 not in factors:
         products = dict.fromkeys(f"{d.large} = {d.factor} x {d.small}" for d in found)
         yield f"{subject} differ by a factor of {factors.pop()}: {', '.join(products)}"
     elif len(gaps) == 1:
@@ -147,15 +147,17 @@ def _of_several(case: LogCase) -> Iterator[str]:
 
 
 def _of_one(case: LogCase, only: Difference) -> Iterator[str]:
-    left = case.left or ()
-    parts = [f"only axis {only.axis} differs"] if case.shapes and case.kind != "contract" else []
+    left = case.left
+    parts = (
+        [f"only axis {only.axis} differs"] if case.has_shapes and case.kind != "contract" else []
+    )
     if only.right in left and case.kind == "layer":
         parts = [f"the input does have {only.right}, on axis {left.index(only.right)}"]
     elif only.factor and only.small > 1:
         parts.append(f"{only.large} = {only.factor} x {only.small}")
-    elif only.large - only.small <= 2 and only.small > 4:
-        parts.append(f"{only.left} and {only.right} are {only.large - only.small} apart")
-    if parts and (len(parts) > 1 or len(left) > 1 or not case.shapes):
+    elif only.gap <= 2 and only.small > 4:
+        parts.append(f"{only.left} and {only.right} are {only.gap} apart")
+    if parts and (len(parts) > 1 or len(left) > 1 or not case.has_shapes):
         yield ": ".join(parts)
 
 

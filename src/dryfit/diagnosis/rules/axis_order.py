@@ -8,11 +8,8 @@ the batch for time, and dryfit warns of that.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import COLOUR_CHANNELS, LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
@@ -28,8 +25,6 @@ EXAMPLE = """
     model(images).mean().backward()
 """
 FIX = ("model(images)", "model(images.permute(0, 3, 1, 2))")
-
-_REORDER = "reorder the axes with `permute` or `transpose`. Do not reshape: that scrambles them."
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -206,56 +201,3 @@ def _permuting(order: Shape, shape: Shape) -> str:
         f"reorder the axes to {result} with `permute({listed})`, or `transpose` outside PyTorch. "
         "Do not reshape: that scrambles the values."
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only = case.only
-    if case.operation == "the attention mask" or (
-        case.operation == "the hidden state" and only and only.axis == (case.rank or 0) - 2
-    ):
-        reason = "the layer may take the batch axis for time, and time for the batch"
-        yield Guess(70, reason, "set its `batch_first` to match the input, or swap those axes")
-    elif case.facts.class_axis == 1 and only and only.axis == (case.rank or 0) - 1 > 0:
-        reason = "the classes may be on the last axis, and this loss reads them from axis 1"
-        yield Guess(84, reason, _REORDER)
-    elif weight := _weight_of_channels(case):
-        reason = "the channels may be last where they are expected first, or the reverse"
-        yield Guess(weight, reason, _REORDER)
-    elif weight := _weight_of_an_order(case):
-        yield Guess(weight, "the axes may be in another order than this line expects", _REORDER)
-
-
-def _weight_of_channels(case: LogCase) -> int:
-    left, only = case.left or (), case.only
-    if case.problem == "window":
-        return 70 if 3 in left[-3:] and max(left[-2:]) > 8 else 25
-    if case.kind == "layer" and only and only.right in COLOUR_CHANNELS and only.left > 8:
-        return 87 if only.right in left[1:] or not left else 0
-    against_a_side = (d.small in (3, 4) and d.large > 8 and d.axis != 0 for d in case.differences)
-    return 74 if case.kind == "elementwise" and not left and any(against_a_side) else 0
-
-
-def _weight_of_an_order(case: LogCase) -> int:
-    only, left, right = case.only, case.left or (), case.right or ()
-    if case.kind == "pairing" or case.problem == "count":
-        return 28
-    if not case.differences or case.kind == "checkpoint":
-        return 0
-    if case.kind == "contract" and only:
-        untransposed = only.left in right[-1:] and not case.within("linear")
-        return 76 if untransposed or only.right in left[:-1] else 32
-    order = shapes.order_between(left, right) if left and right else None
-    if order is None:
-        if case.operation == "bmm" or (case.classes and len(case.differences) > 1):
-            return 70
-        if case.rows and case.is_scoring and case.may_be_batch_size(case.rows.right):
-            return 50  # a sequence layer may have taken time for the batch
-        return 0 if case.kind == "batch" else 36
-    if case.kind == "layer" and only and (order[0] != 0 or left[2:] == (only.right,) * 2):
-        return 36  # the batch, or a square grid, happens to have that size
-    if case.is_scoring and order == (*range(len(order) - 2), len(order) - 1, len(order) - 2):
-        return 70 if case.grid else 87  # a turned photo is as likely
-    return 50 if case.kind == "batch" and len(left) < 3 else 87
-
-
-CAUSE = Cause("axis-order", __doc__, EXAMPLE, FIX, explain, suspect, guess=guess)

@@ -7,11 +7,9 @@ train on. It takes a data set whose size leaves exactly one over, so it shows up
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis import advice, words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
@@ -30,10 +28,6 @@ EXAMPLE = """
         torch.nn.functional.binary_cross_entropy_with_logits(scores, y).backward()
 """
 FIX = ("squeeze()", "squeeze(1)")
-
-_NAME_THE_AXIS = (
-    "name the axis to drop, as in `squeeze(-1)`, so that a batch of one keeps its batch axis"
-)
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -73,7 +67,7 @@ def _traced_squeeze(case: Case) -> Diagnosis | None:
             before, after = words.shape(op.inputs[0].shape), words.shape(tensor.shape)
             return Diagnosis(
                 f"`squeeze()` drops the batch axis of a batch of 1: {before} becomes {after}",
-                _NAME_THE_AXIS,
+                advice.NAME_THE_AXIS,
                 [places.users_line(case, op), places.batching_place(case)],
                 [_leftover(case)],
                 offenders.of_this_batch(case, "alone in its batch") if not case.batch.rows else [],
@@ -100,7 +94,7 @@ def _written_squeeze(case: Case) -> Diagnosis | None:
         return None
     return Diagnosis(
         f"`squeeze` drops the batch axis of a batch of 1, which leaves {words.shape(short.shape)}",
-        _NAME_THE_AXIS,
+        advice.NAME_THE_AXIS,
         [place, case.raised_at],
         ["earlier steps passed, and this one has an axis fewer"],
         offenders.of_this_batch(case, "gives a batch of 1"),
@@ -124,44 +118,3 @@ def _leftover(case: Case) -> str | None:
     if feed and feed.length and feed.batch_size and feed.length % feed.batch_size == 1:
         return words.leftover(feed.length, feed.batch_size)
     return None
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    squeezed = "a batch of one may have lost its batch axis to `squeeze()`"
-    if case.is_building:
-        return
-    if case.problem == "single":
-        yield Guess(
-            92,
-            "batch norm seems to be training on a batch of one, as the last batch can be",
-            "pass `drop_last=True` to the loader, or call `model.eval()` when not training",
-        )
-    elif case.differs_in_rank and not case.colours:
-        yield Guess(_weight_of_a_squeeze(case), squeezed, _NAME_THE_AXIS)
-    elif case.kind == "loss" and case.facts.sizes == (1, 0):
-        yield Guess(95, squeezed, _NAME_THE_AXIS)  # PyTorch gives a scalar's batch size as 0
-    elif case.rows and case.rows.small == 1:
-        yield Guess(58, squeezed, _NAME_THE_AXIS)
-    elif case.kind == "contract" and case.left and case.left[-1] == 1:
-        yield Guess(45, squeezed, _NAME_THE_AXIS)
-
-
-def _weight_of_a_squeeze(case: LogCase) -> int:
-    if both := case.short_and_long:
-        short, long = both
-        if long[0] == 1 and (long[1:] == short or set(long) == {1}):
-            return 40 if case.kind == "batch" and case.is_loading else 88
-        if case.is_scoring:
-            return 84 if long[0] == 1 or not short else 20
-    if case.is_loading or (case.kind == "loss" and case.ranks == (1, 2)):
-        return 15
-    ranks = case.ranks or (1, 2)
-    if min(ranks) == 0 or case.says(r"squeeze\(\)"):
-        return 86
-    if case.kind in ("join", "batch") or case.operation == "the hidden state":
-        return 72
-    lacks_one = ranks[0] == ranks[1] - 1
-    return (78 if case.is_late else 57) if lacks_one else 15
-
-
-CAUSE = Cause("batch-of-one", __doc__, EXAMPLE, FIX, explain, guess=guess)

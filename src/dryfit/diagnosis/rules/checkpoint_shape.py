@@ -6,11 +6,8 @@ the checkpoint, or a new number of classes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
@@ -29,7 +26,6 @@ EXAMPLE = """
 FIX = ("model = build()", "model = build(hidden=48)")
 
 _RESTORERS = ("msgpack_restore", "from_bytes", "restore", "restore_checkpoint")
-_MISFITS = ("sizes", "rank", "count", "unknown")
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -76,21 +72,3 @@ def _restored(case: Case, op: Op) -> Diagnosis | None:
         "build the model with the settings that it was trained with",
         [loading.place, stack[-1]],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    rebuild = (
-        "build the model with the sizes that it was saved with. If the change is meant, as for a "
-        "new head, leave those weights out of the load."
-    )
-    if case.kind == "checkpoint" or (case.crash.phase == "load" and case.problem in _MISFITS):
-        yield Guess(
-            99, "the model seems to be built with other sizes than it was saved with", rebuild
-        )
-    elif case.operation == "the parameter" and case.only and case.rank:
-        is_width = case.only.axis == case.rank - 1
-        reason = "the weights may have been restored from a model of other sizes"
-        yield Guess(85 if is_width else 55, reason, rebuild)
-
-
-CAUSE = Cause("checkpoint-shape", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -7,11 +7,9 @@ columns that it would have had.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
-from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis import advice, words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import messages
@@ -27,14 +25,11 @@ EXAMPLE = """
         model(boxes).max(dim=1).values.sum().backward()
 """
 FIX = ("DataLoader(photos,", "DataLoader([p for p in photos if len(p)],")
+NEEDS_ALL_SAMPLES = True
 
 _SAYS_EMPTY = re.compile(
     r"empty (sequence|tensor|array|axis)|is empty|zero-size|greater than 0|size 0|0 elements"
     r"|non-zero size|numel\(\) == 0|need at least one array|non-empty"
-)
-_HANDLE = (
-    "handle the empty case before this line, keeping its other axes "
-    "(`np.zeros((0, 4))`, a padding token), or leave those samples out of the data set"
 )
 
 
@@ -78,7 +73,7 @@ def explain(case: Case) -> Diagnosis | None:
     name = words.operation(case.op) if case.op else "the code"
     return Diagnosis(
         f"a sample with an axis of length 0 breaks {name}",
-        _HANDLE,
+        advice.HANDLE_EMPTY,
         [
             case.raised_at,
             places.data_place(case),
@@ -94,28 +89,3 @@ def explain(case: Case) -> Diagnosis | None:
 def _why(case: Case, trail: Trail) -> str:
     traced = trail.ending != "given"
     return case.shown(trail.axis.tensor) + (f"; the 0 is {words.origin(trail)}" if traced else "")
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    def empty(weight: int, reason: str = "a sample may have nothing in it") -> Guess:
-        return Guess(weight, f"{reason}: no boxes, say, or an empty text", _HANDLE)
-
-    sizes = case.facts.sizes or ()
-    counted = sizes[1:] if case.problem == "range" else sizes
-    has_zero = 0 in (*(case.left or ()), *(case.right or ()), *counted)
-    if case.is_building:
-        return
-    if case.problem == "empty":
-        yield empty(90)
-    elif has_zero and case.kind == "batch" and not case.differs_in_rank:
-        yield empty(64)  # the others may not stack either
-    elif has_zero and case.problem != "window":
-        yield empty(93)
-    elif case.problem == "window":
-        yield empty(60 if has_zero else 20)
-    elif case.kind in ("index", "join") and case.ranks and min(case.ranks) == 1:
-        weight = 80 if case.says(r"box|annot|label|target|points") else 56
-        yield empty(weight, "an empty list makes an array of one axis, so a sample may be empty")
-
-
-CAUSE = Cause("empty-sample", __doc__, EXAMPLE, FIX, explain, needs_all_samples=True, guess=guess)

@@ -6,11 +6,8 @@ Bidirectional layers and concatenations change widths too.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
@@ -32,7 +29,6 @@ EXAMPLE = """
 FIX = ("nn.Linear(400", "nn.Linear(256")
 
 _WIDTHS = ("made", "merged", "joined", "created", "parameter")
-_AGREE = "make the two widths agree, or project one side to the other's"
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -125,28 +121,3 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
         [setting.used_at or setting.place, case.raised_at, setting.place],
         [f"{trail.axis.size} is {words.origin(trail)}" for trail in (left, right)],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only = case.only
-    if case.kind in ("contract", "layer") and only and not case.is_models_input:
-        # Keras works out its layers' widths, and colour channels come from the data.
-        is_unlikely = case.colours or (case.within("keras/") and not case.is_building)
-        is_batch = case.operation == "the hidden state" and only.axis == 1
-        yield Guess(
-            44 if is_unlikely or is_batch or case.operation == "the attention mask" else 72,
-            f"a layer may be built for {only.right} where the one before it gives {only.left}",
-            f"size this layer for {only.left}, or the one before it for {only.right}",
-        )
-    elif case.kind in ("contract", "layer") and not case.is_loading:
-        reason = "the layer before may give another shape than this one is built for"
-        yield Guess(72 if case.problem == "sizes" and not case.ranks else 34, reason, _AGREE)
-    elif case.is_meeting and only and not case.rows and not case.is_loading:
-        reason = f"two branches may have widths of {only.left} and {only.right}"
-        weight = 54 if case.grid else 68
-        yield Guess(32 if case.is_scoring or case.kind == "select" else weight, reason, _AGREE)
-    elif case.problem == "count" and not case.is_loading:
-        yield Guess(55, "the layers before may give another width than the reshape states", _AGREE)
-
-
-CAUSE = Cause("feature-size", __doc__, EXAMPLE, FIX, explain, guess=guess)

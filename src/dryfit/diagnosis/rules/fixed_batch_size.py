@@ -6,12 +6,8 @@ batch of the epoch, or a validation batch, is smaller.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-
-from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis import advice, words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Place
@@ -28,8 +24,6 @@ EXAMPLE = """
         torch.nn.functional.binary_cross_entropy_with_logits(model(x), real).backward()
 """
 FIX = ("torch.ones(BATCH, 1)", "torch.ones(len(x), 1)")
-
-_TAKE_IT_FROM_THE_DATA = "take the size from the batch itself, as in `x.shape[0]`"
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -207,7 +201,7 @@ def _diagnosis(
     first, *others = made_at
     return Diagnosis(
         f"{holder} is made for a batch of {stated}, but this batch has {size}",
-        _TAKE_IT_FROM_THE_DATA + dropping,
+        advice.SIZE_FROM_BATCH + dropping,
         [first, places.batching_place(case) if dropping else None, *others, case.raised_at],
         [_leftover(case)],
     )
@@ -218,74 +212,3 @@ def _leftover(case: Case) -> str | None:
     if feed is None or not feed.length or not usual or feed.length % usual != case.batch.short_size:
         return None
     return words.leftover(feed.length, usual)
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only = case.only
-    if case.kind == "batch" and only and only.axis == 0 and not case.is_loading:
-        yield Guess(
-            78 if only.right < only.left and case.may_be_batch_size(only.left) else 40,
-            "results of whole batches may be stacked with the last, smaller batch's",
-            "concatenate them (`torch.cat`, `np.concatenate`) rather than stack them",
-        )
-    stated = _in_a_reshape(case, *case.counts) if case.counts else _in_a_mismatch(case)
-    for weight, size in stated:
-        yield Guess(
-            weight + 8 * (case.is_late or size == case.crash.batch_size),
-            f"the code may assume a batch of {size} and meet another, such as an epoch's last",
-            f"{_TAKE_IT_FROM_THE_DATA}, or drop the last batch",
-        )
-
-
-def _in_a_mismatch(case: LogCase) -> Iterator[tuple[int, int]]:
-    """The weight of a stated batch size, and that size."""
-    only = case.only
-    if case.is_meeting and case.rank == len(case.differences) == 2:
-        rows, columns = case.differences  # a matrix of each sample against each
-        if rows[1:] == columns[1:] and case.may_be_batch_size(rows.large):
-            yield 76, rows.large
-    if only is None or case.colours:
-        return
-    is_round = case.may_be_batch_size(only.large)
-    if case.rows:
-        # A target of a round size that meets more outputs is a whole batch.
-        grew = case.kind == "loss" and only.left > only.right
-        usual = 60 if grew and case.may_be_batch_size(only.right) else 76
-        yield usual if is_round else 52, only.large
-    elif case.is_building:
-        return
-    elif case.operation == "the hidden state":
-        if only.axis == (case.rank or 0) - 2:
-            yield 78 if only.left > only.right else 62, only.left
-    elif case.kind in ("layer", "signature") and case.operation != "the parameter":
-        if only.axis == 0:
-            yield 86 if is_round and only.left < only.right else 42, only.right
-    elif case.kind == "assign" and is_round:
-        yield 72 if only.left < only.right else 58, only.large
-    elif case.kind == "pairing":
-        yield 60 if is_round else 30, only.large
-    elif case.kind in ("elementwise", "contract") and is_round:
-        is_leftover = only.axis == 1 and not case.may_be_batch_size(only.small)
-        yield 52 if is_leftover else 24, only.large
-
-
-def _in_a_reshape(case: LogCase, have: int, want: int) -> Iterator[tuple[int, int]]:
-    target = case.right or ()
-    if case.is_loading or case.is_building:
-        return
-    if case.operation == "sharding":
-        yield 80, want
-    elif not target and 0 < have < want:
-        stated = want // math.gcd(have, want)
-        if stated == 2 or case.may_be_batch_size(stated):
-            yield (74 if stated > 4 else 50), case.crash.batch_size or stated
-    for stated in filter(case.may_be_batch_size, target[:2] if len(target) > 1 else ()):
-        is_first = stated == target[0]
-        if ANY in target and is_first:
-            yield (40 if case.left and case.left[0] == stated else 74), stated
-        elif ANY not in target and have < want and have % (want // stated) == 0:
-            kept = case.left is not None and case.left[:1] == target[:1]
-            yield (78 if is_first and not kept else 45), stated
-
-
-CAUSE = Cause("fixed-batch-size", __doc__, EXAMPLE, FIX, explain, guess=guess)

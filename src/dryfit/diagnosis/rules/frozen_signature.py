@@ -7,14 +7,11 @@ which those agree to be fixed. A `TensorSpec` or an `Input` can state a size too
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
 from dryfit.evidence.graph import ANY, Op, Place, Shape
 from dryfit.source import flow
 
@@ -30,6 +27,7 @@ EXAMPLE = """
         tf.reduce_max(words, axis=0)
 """
 FIX = ("[4, 2]", "[None, 2]")
+NEEDS_ALL_SAMPLES = True
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -119,29 +117,3 @@ def _spec_places(case: Case, op: Op, size: int) -> list[Place | None]:
         s.place for s in specs if flow.constant_equal_to(flow.flow(case.project, [s.node]), size)
     ]
     return [*stating[:1], places.place_of(op)]
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    if case.differs_in_rank or case.is_building:
-        return
-    if case.kind == "signature":
-        varying = {difference.axis for difference in case.differences}
-        loose = tuple(ANY if n in varying else size for n, size in enumerate(case.right or ()))
-        spec = f" as `tf.TensorSpec({words.as_tuple(loose)})`" if varying and loose else ""
-        yield Guess(
-            80,
-            "the signature, declared or inferred from the first batches, may fix an axis that "
-            "the data varies",
-            f"declare the varying axis free{spec}, or pad the data to one size",
-        )
-    elif case.is_models_input and case.differences:
-        yield Guess(
-            62 if case.is_late else 40,
-            "the model's Input may fix an axis that the data varies",
-            "declare that axis as None, or pad the data to one size",
-        )
-
-
-CAUSE = Cause(
-    "frozen-signature", __doc__, EXAMPLE, FIX, explain, needs_all_samples=True, guess=guess
-)

@@ -5,11 +5,8 @@ The last layer was sized for another data set, or has two outputs where a binary
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Tensor
@@ -89,29 +86,3 @@ def _class_weights(case: Case, scores: Tensor, weights: Tensor) -> Diagnosis | N
         ],
         [case.shown(scores)],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only, both = case.only, case.short_and_long
-    reason = "the last layer may have another number of outputs than the targets have columns"
-    advice = "give the last layer one output for each column of the targets"
-    if case.operation == "the class weights":
-        reason = "the loss may have weights for another number of classes than the model gives"
-        yield Guess(92, reason, "give the loss one weight for each class")
-    elif case.problem == "range" and case.facts.wants == "ids":
-        yield Guess(
-            45, "the last layer may be sized for another data set", "give it one output a class"
-        )
-    elif not case.is_scoring:
-        if only and case.is_meeting and not case.rows and not case.grid:
-            yield Guess(35, reason, advice)
-    elif only and only.axis != 0 and case.facts.wants != "ids":
-        yield Guess(45 if case.grid else 78, reason, advice)
-    elif both and case.lacks_last_axis:
-        is_binary = both[1][-1] == 2 and case.says("binary|bce") and both[1] is case.left
-        yield Guess(82 if is_binary else 55, reason, advice)
-    elif (case.rows and case.rows.factor) or case.problem == "rank":
-        yield Guess(40, reason, advice)
-
-
-CAUSE = Cause("head-size", __doc__, EXAMPLE, FIX, explain, guess=guess)

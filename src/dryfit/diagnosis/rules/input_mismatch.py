@@ -5,12 +5,8 @@ The model was written for other data, or a channel, time or batch axis was never
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import COLOUR_CHANNELS, LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Op, Tensor
@@ -25,8 +21,6 @@ EXAMPLE = """
         model(images).mean().backward()
 """
 FIX = ("Conv2d(3,", "Conv2d(1,")
-
-_OFTEN_FIRST = ("the recurrent layer", "the parameter")
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -144,50 +138,3 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
             f"{words.operation(dropper)} dropped an axis" if dropper else None,
         ],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only = case.only
-    resize = "bring the data to the shape that the model expects, or build the model for the data"
-    if case.differs_in_rank and case.kind in ("layer", "signature", "index", "contract"):
-        yield Guess(
-            62 if case.kind == "index" else 76,
-            "the data may lack an axis (batch, channel or time), or have one too many",
-            "add or remove that axis where the data is made",
-        )
-    elif case.colours and case.kind != "batch":
-        reason = "all of the images may have another number of channels than the code expects"
-        yield Guess(78, reason, resize)
-    elif only and case.is_meeting and _are_patch_counts(only.left, only.right) and not case.grid:
-        reason = "the images may give more or fewer patches than the model has positions for"
-        yield Guess(88 if case.says("pos|embed") else 60, reason, resize)
-    elif weight := _weight_of_a_size(case):
-        reason = "all of the data may have another size than the model was written for"
-        yield Guess(weight, reason, resize)
-
-
-def _weight_of_a_size(case: LogCase) -> int:
-    only = case.only
-    if case.kind == "layer" and case.differences:
-        unbatched = only and (case.left or ())[:1] == (1,) and only.right in COLOUR_CHANNELS
-        comes_first = case.is_models_input or case.operation in _OFTEN_FIRST
-        return 80 if comes_first or unbatched else 60
-    if case.kind == "contract" and only:
-        unflattened = only.left == 1 or only.left**2 in (only.right, only.right // 3)
-        # Layers have round widths, and a table has any number of columns.
-        are_columns = only.large < 200 and only.left % 8 and only.right % 8 and only.factor != 2
-        return 77 if unflattened or are_columns else 61
-    if case.kind in ("signature", "window", "reshape", "layer", "contract"):
-        return 56 if case.kind == "signature" else 46
-    if case.is_meeting and not case.rows:
-        return 23 if case.is_scoring else 38
-    return 0
-
-
-def _are_patch_counts(*sizes: int) -> bool:
-    """Squares, with or without a class token."""
-    squares = ([n - token for n in sizes] for token in (0, 1))
-    return any(all(n > 8 and math.isqrt(n) ** 2 == n for n in both) for both in squares)
-
-
-CAUSE = Cause("input-mismatch", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -5,11 +5,8 @@ Each unpadded convolution trims the grid and each pooling halves it, until a ker
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids, shapes
@@ -89,20 +86,3 @@ def _shrunk_to_nothing(case: Case) -> Diagnosis | None:
                 [f"the size goes {' -> '.join(map(str, sizes))}"],
             )
     return None
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    reason = "the convolutions and poolings before it may have shrunk the input too far"
-    advice = "make the input larger, pad the convolutions, or remove a stage"
-    emptied = any(0 in shape[1:] for shape in (case.left or (), case.right or ()))
-    if case.problem == "window":
-        yield Guess(90, reason, advice)
-    elif case.problem == "single":
-        yield Guess(35, reason, advice)
-    elif emptied and not case.is_loading:
-        yield Guess(
-            94 if len(case.left or ()) > 3 or case.kind == "contract" else 50, reason, advice
-        )
-
-
-CAUSE = Cause("input-too-small", __doc__, EXAMPLE, FIX, explain, guess=guess)

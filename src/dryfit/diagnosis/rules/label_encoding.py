@@ -6,14 +6,11 @@ Optax's `*_with_integer_labels` take ids only.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.graph import ANY, Tensor
+from dryfit.evidence.graph import Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, follow
 
@@ -86,55 +83,3 @@ def _diagnosis(case: Case, scores: Tensor, target: Tensor, what: str, advice: st
             "earlier steps passed, so only this data is encoded otherwise" if passed else None,
         ],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    if case.is_scoring and case.facts.wants == "ids":
-        yield Guess(
-            _weight_of_rows(case),
-            "the targets may be one-hot rows where class ids are wanted",
-            "turn them into ids with `argmax`, or use the loss for one-hot rows (in Keras, the one "
-            "without `sparse_`)",
-        )
-    elif weight := _weight_of_ids(case):
-        yield Guess(
-            weight,
-            "the targets may be class ids where one-hot rows are wanted",
-            "encode them as one-hot rows, or use the loss for ids (in Keras, the `sparse_` one)",
-        )
-
-
-def _weight_of_rows(case: LogCase) -> int:
-    target, (wanted, given) = case.right or (), case.ranks or (1, 1)
-    if case.rows and case.classes and case.classes == case.rows.factor:
-        return 94  # the rows were flattened into ids
-    if case.rows and case.rows.factor and case.rows.right > case.rows.left:
-        return 63
-    if not case.differs_in_rank:
-        return 25
-    if 1 in target[1:] or given < wanted or case.classes not in (None, ANY, *target):
-        return 40
-    return 80 if target or wanted < 3 else 60  # a mask more often has a channel axis of 1
-
-
-def _weight_of_ids(case: LogCase) -> int:
-    wants_rows, only = case.facts.wants == "one-hot", case.only
-    if case.kind == "index" and case.says(r"argmax|max\("):
-        return 74 if case.says(r"label|target|\by") else 40
-    if not case.is_scoring:
-        return 0
-    if case.lacks_last_axis:
-        if wants_rows:
-            return 92
-        return 60 if case.says("equal|==") else 72
-    if case.differs_in_rank:
-        return 66 if wants_rows else 36
-    if only is None or only.axis == 0 or case.grid:
-        return 0
-    if only.small == 1 and (wants_rows or only.right == 1):
-        return 90 if wants_rows else 68 if only.large == 2 else 80
-    # Ids have one axis, so broadcasting lays their batch along the classes.
-    return 64 if case.rank is None and case.may_be_batch_size(only.right) else 42
-
-
-CAUSE = Cause("label-encoding", __doc__, EXAMPLE, FIX, explain, guess=guess)

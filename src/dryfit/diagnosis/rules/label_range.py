@@ -6,15 +6,13 @@ a NaN, so the run trains wrongly or fails later on a shape. dryfit warns of thos
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.places import Setting
-from dryfit.diagnosis.stored import ids
 from dryfit.evidence.graph import VOID_IDS, Op, Place
 from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, ancestors, follow
@@ -32,9 +30,7 @@ EXAMPLE = """
         torch.nn.functional.cross_entropy(model(x), y).backward()
 """
 FIX = ("CLASSES = 5", "CLASSES = 6")
-
-_POSITIONS = r"(?<![a-z])(pos|pe|wpe)(?![a-z])|position|token_type|causal|rotary|freqs"
-_USUAL_TABLES = (77, 512, 514, 1024, 2048, 4096, 5000)
+NEEDS_ALL_SAMPLES = True
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -186,53 +182,3 @@ def _remedy(
         return advice, [data or here, setting.place, setting.used_at]
     advice = f"{setting.advice(case, bad[-1] + 1)}, or map the ids onto 0..{limit - 1}"
     return advice, [*setting.places, data if samples else None, here]
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    only, rows = case.only, case.rows
-    if case.problem == "range":
-        yield _guess_at_id(*(case.facts.sizes or (None, None)))
-    elif only and case.is_meeting and only.axis != 0 and not case.is_scoring:
-        named = case.says(_POSITIONS) or case.within(r"embeddings?:")
-        is_usual = only.small in _USUAL_TABLES and only.factor is None and only.axis == 1
-        is_mask = case.says("att.*mask|mask.*att|tril") and case.may_be_batch_size(only.small)
-        if named or is_usual or is_mask:
-            yield Guess(
-                82 if named else 66,
-                f"a sequence of {only.large} may outrun a table of {only.small} positions",
-                f"cut sequences to {only.small} items, or enlarge the table",
-            )
-    elif rows and (case.rank or 0) <= 2 and not case.is_building:
-        # Rows that no batch size explains were picked by their values.
-        by_value = not case.may_be_batch_size(rows.large) and case.rank == 2
-        weight = 72 if case.is_late else 56
-        yield Guess(
-            weight if by_value and case.kind == "elementwise" else 22,
-            "if one side is picked by a one-hot mask, class ids beyond its depth may have "
-            "dropped rows from it",
-            "set the number of classes above the largest id in the data. Do not mask the other "
-            "side to match: that hides the error and drops those rows.",
-        )
-
-
-def _guess_at_id(found: int | None, limit: int | None) -> Guess:
-    advice = "enlarge the head or table to hold the largest id, or map the ids onto its range"
-    reason = "an id in the data seems to lie beyond the classes or rows that the model has"
-    if found in VOID_IDS and found != limit:
-        reason = f"{found} often stands for no label, and seems to be taken for a class here"
-        advice = f"if {found} means no label, tell the loss to ignore it; if not, map it to a class"
-    elif found is not None and found == limit:
-        reason = f"the ids may run from 1 to {limit}, or the model may have one class too few"
-    return Guess(85, reason, advice)
-
-
-CAUSE = Cause(
-    "label-range",
-    __doc__,
-    EXAMPLE,
-    FIX,
-    explain,
-    needs_all_samples=True,
-    guess=guess,
-    survey=ids.find,
-)

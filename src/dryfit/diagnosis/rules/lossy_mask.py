@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterator
 
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis import advice
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.rules import label_range
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.stored import lossy
 from dryfit.evidence.graph import Place
 from dryfit.source.project import text_of
 
@@ -43,6 +41,7 @@ EXAMPLE = """
         torch.nn.functional.cross_entropy(model(images), masks).backward()
 """
 FIX = ('".jpg"', '".png"')
+NEEDS_ALL_SAMPLES = True
 
 _LOSSY = (".jpg", ".jpeg")
 _FORMAT = re.compile(r"\bjpe?g$", re.IGNORECASE)
@@ -63,7 +62,7 @@ def explain(case: Case) -> Diagnosis | None:
     return dataclasses.replace(
         found,
         message=f"masks stored as JPEG hold invented ids: {found.message}",
-        help=lossy.HELP,
+        help=advice.EXPORT_AS_PNG,
         change_at=[
             _naming_place(case),
             places.reading_place(case, ids.source),
@@ -82,26 +81,3 @@ def _naming_place(case: Case) -> Place | None:
         return bool(_MASKS.search(line)), place.line
 
     return max(named, key=rank, default=None)
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    beyond = case.facts.sizes[0] if case.facts.sizes else 0
-    is_class = case.facts.wants == "ids" or case.says(r"one_?hot|categorical|eye\(|mask")
-    if case.problem == "range" and is_class and 0 <= beyond < 255:
-        yield Guess(
-            50 if case.says(r"mask|seg|2d") else 20,
-            "if the targets are masks stored as JPEG, compression may have invented the id",
-            "export the masks again from their source, as PNG",
-        )
-
-
-CAUSE = Cause(
-    "lossy-mask",
-    __doc__,
-    EXAMPLE,
-    FIX,
-    explain,
-    needs_all_samples=True,
-    guess=guess,
-    survey=lossy.find,
-)

@@ -9,11 +9,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Shape
@@ -152,40 +150,3 @@ def _scrambled(op: Op, before: Shape, after: Shape, axis: int) -> Diagnosis:
             "samples",
         ],
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    advice = "keep the batch axis, as in `reshape(x.shape[0], -1)`, or flatten both sides alike"
-    flattened = "one side may have been flattened, so that its batch axis is merged with another"
-    regrouped = "a reshape such as `view(-1, n)` with the wrong `n` may have changed the rows"
-    if weight := _weight_of_flattening(case):
-        yield Guess(weight, flattened, advice)
-    if rows := case.rows:
-        grew = case.is_scoring and rows.left > rows.right and case.may_be_batch_size(rows.right)
-        is_whole = rows.factor and case.may_be_batch_size(rows.small)
-        yield Guess(54 + 20 * grew + 10 * bool(is_whole), regrouped, advice)
-    elif case.problem == "count" and not case.is_loading:
-        yield Guess(33, regrouped, advice)
-
-
-def _weight_of_flattening(case: LogCase) -> int:
-    if case.is_meeting and (both := case.short_and_long):
-        short, long = both
-        merged = {math.prod(long[:n]) for n in range(2, len(long) + 1)} - {long[0]}
-        return 90 if short and short[0] in merged else 24
-    only = case.only
-    if only is None or not only.factor or only.small == 1:
-        return 0
-    if case.kind == "contract":
-        one_row = (case.left or ())[:-1] in ((), (1,)) and only.left > only.right
-        return 78 if one_row and case.may_be_batch_size(only.factor) else 38
-    if case.is_meeting and case.says(r"(view|reshape)\(-1\)|flatten\(\)|ravel\("):
-        return 84
-    if case.rows:
-        return 82 if only.large > 64 and not case.may_be_batch_size(only.large) else 0
-    if case.is_meeting and case.rank is None and only.axis == 1:
-        return 58 if case.may_be_batch_size(only.factor) else 38
-    return 55 if case.kind == "pairing" else 0
-
-
-CAUSE = Cause("merged-axes", __doc__, EXAMPLE, FIX, explain, suspect, guess=guess)

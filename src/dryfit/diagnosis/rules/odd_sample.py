@@ -7,17 +7,13 @@ the samples. dryfit reads the rest of the data after the first, and names them a
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
 from dryfit.diagnosis.rules import head_size, stride_rounding
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
 from dryfit.diagnosis.runs.offenders import Variation
-from dryfit.diagnosis.stored import odd
 from dryfit.evidence import messages
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Shape
@@ -32,8 +28,8 @@ EXAMPLE = """
         model(batch).mean().backward()
 """
 FIX = ("DataLoader(images,", "DataLoader([image.expand(3, 8, 8) for image in images],")
+NEEDS_ALL_SAMPLES = True
 
-_CHANNELS = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
 _STEPS_THAT_SET_A_NORM = 4
 _PAD = (
     "if those lengths are valid, pad each batch (`padded_batch`, or a `collate_fn` with "
@@ -95,8 +91,13 @@ def _colours(usual: Shape, odd: Shape) -> tuple[str, str] | None:
         rest = (*usual[:axis], *usual[axis + 1 :])
         channels = 1 if odd == rest else odd[axis] if len(odd) == 3 else 0
         same_grid = odd == rest or (*odd[:axis], *odd[axis + 1 :]) == rest
-        if same_grid and usual[axis] in _CHANNELS and channels in _CHANNELS and min(rest) > 4:
-            return _CHANNELS[usual[axis]], _CHANNELS[channels]
+        if (
+            same_grid
+            and usual[axis] in words.COLOURS
+            and channels in words.COLOURS
+            and min(rest) > 4
+        ):
+            return words.COLOURS[usual[axis]], words.COLOURS[channels]
     return None
 
 
@@ -182,64 +183,3 @@ def _unlike_earlier_steps(case: Case) -> Diagnosis | None:
                 samples_complete=False,
             )
     return None
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    advice = "bring those samples to the shape of the rest as they are read, or correct them"
-    if case.is_building or case.kind == "checkpoint":
-        return
-    if case.colours:
-        names = words.listed([_CHANNELS[channels] for channels in case.colours])
-        meets_others = case.kind in ("batch", "join", "assign") or case.is_loading
-        yield Guess(
-            88 if meets_others or case.is_late else 58,
-            f"{names} images may be mixed in the data",
-            "convert every image to one mode as it is loaded: Pillow's `.convert(mode)`, or "
-            "`channels=` in TensorFlow's decoders",
-        )
-    elif case.problem == "keys":
-        yield Guess(
-            85,
-            "a few samples may have other keys or dtypes than the rest",
-            "give them all the same",
-        )
-    elif case.problem in ("sizes", "rank", "count", "window", "unknown"):
-        weight = _weight_in_stacking(case) if case.kind == "batch" else _weight_elsewhere(case)
-        yield Guess(weight, "a few samples may differ in shape from the rest", advice)
-
-
-def _weight_in_stacking(case: LogCase) -> int:
-    """Ragged data fails at once, so a run of samples that agreed speaks for odd ones."""
-    if case.differs_in_rank:
-        return 74 if case.is_loading else 60
-    if case.is_late or (case.facts.position or 0) >= _STEPS_THAT_SET_A_NORM:
-        return 76
-    if case.shapes is not None:
-        return 72 if any(len(s) == 3 and s[1] in (s[0], s[2]) for s in case.shapes) else 62
-    agreed_on_a_grid = len(case.left or ()) > 2
-    return 72 if agreed_on_a_grid or case.says(r"image|img|photo|tile|frame|np\.load") else 62
-
-
-def _weight_elsewhere(case: LogCase) -> int:
-    if case.counts and case.is_loading:
-        have, want = case.counts
-        return 78 if 3 * have in (want, 4 * want) else 60  # grey or RGBA for RGB
-    if case.is_loading and case.kind != "signature":
-        return 74
-    if case.rows:
-        return 21
-    if case.is_late:
-        return 64
-    return 52 if case.kind == "signature" else 30
-
-
-CAUSE = Cause(
-    "odd-sample",
-    __doc__,
-    EXAMPLE,
-    FIX,
-    explain,
-    needs_all_samples=True,
-    guess=guess,
-    survey=odd.find,
-)

@@ -7,11 +7,9 @@ No sample is to blame: the batching must pad them, or keep them in a list.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Shape
@@ -27,6 +25,7 @@ EXAMPLE = """
         model(batch).mean().backward()
 """
 FIX = ("batch_size=4", "batch_size=4, collate_fn=pad_sequence")
+NEEDS_ALL_SAMPLES = True
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -84,23 +83,3 @@ def _variation(shapes: Counter[Shape]) -> str:
         if len(set(sizes)) > 1
     ]
     return f"varies {words.listed(spans)}" if spans else "varies in shape"
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    gathers = case.kind == "join" and not case.facts.joined and not case.differs_in_rank
-    if case.is_building or case.problem == "keys":
-        return
-    if case.kind == "batch" or (gathers and not case.rows):
-        weight = 40 if case.colours or case.differs_in_rank else 70
-    elif case.kind == "signature" or (case.kind == "assign" and case.is_loading):
-        weight = 45
-    else:
-        return
-    yield Guess(
-        weight,
-        "they may vary in size by nature, and be stacked with no padding",
-        "pad them to one size (`pad_sequence` in a `collate_fn`, `padded_batch`), or resize each",
-    )
-
-
-CAUSE = Cause("ragged-batch", __doc__, EXAMPLE, FIX, explain, needs_all_samples=True, guess=guess)

@@ -6,11 +6,9 @@ The sizes in the reshape were written for other data, or for the layers as they 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Shape
@@ -27,8 +25,6 @@ EXAMPLE = """
 """
 FIX = ("dtype=np.uint8", "dtype=np.int16")
 
-_DECODERS = ("decode_raw", "frombuffer", "fromfile", "fromstring", "memmap")
-
 
 def explain(case: Case) -> Diagnosis | None:
     op, mismatch = case.op, case.mismatch
@@ -39,7 +35,7 @@ def explain(case: Case) -> Diagnosis | None:
     have, want = shapes.count(changed), math.prod(size for size in asked if size != ANY)
     fit = "is no multiple of" if ANY in asked else "are not"
     decoded = next((t.op for t in ancestors(given) if t.op and "decodes" in t.op.attrs), None)
-    written = flow.first_call(case.flow_of(given), *_DECODERS)
+    written = flow.first_call(case.flow_of(given), *words.BYTE_DECODERS)
     decoder = places.place_of(decoded) if decoded else written and written.place
     ratio = max(have, want) / max(min(have, want), 1)
     parts = [Axis(given, n) for n in range(1, len(given.shape))]
@@ -90,24 +86,3 @@ def _differing(shape: Shape, target: Shape) -> tuple[Shape, Shape]:
     while len(shape) > 1 and len(target) > 2 and shape[-1] == target[-1] and ANY in target:
         shape, target = shape[:-1], target[:-1]
     return shape, target
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    if case.problem != "count":
-        return
-    small, large = sorted(case.counts or (0, 0))
-    decodes = case.is_loading or case.says("|".join(_DECODERS))
-    if decodes and small and large in (2 * small, 4 * small, 8 * small):
-        yield Guess(
-            88,
-            "bytes may be decoded as another dtype than they were written in",
-            "decode the bytes with the dtype that they were written in",
-        )
-    yield Guess(
-        70,
-        "the sizes in the reshape may have been written for other data, or other layers",
-        "take the sizes from the tensor's own shape, or correct them",
-    )
-
-
-CAUSE = Cause("reshape-size", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -6,11 +6,8 @@ it could be followed.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
 
@@ -51,14 +48,3 @@ def explain(case: Case) -> Diagnosis | None:
         failed if len(failed) < len(case.dataset.rows) else [],
         case.dataset.complete or not failed,
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    yield Guess(
-        50 if case.problem == "unknown" else 1,
-        "the log does not show which of the other causes it is, if any",
-        "compare the shapes in the error with what this line is meant to get",
-    )
-
-
-CAUSE = Cause("shape-mismatch", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -6,11 +6,8 @@ the model learns only the mean. Tables of pairs that the code asks for are left 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Tensor
@@ -228,18 +225,3 @@ def _is_accident(table: Tensor) -> bool:
     if not _makes_a_table(column, row) or not (column.learned or row.learned):
         return False
     return not _is_meant(op, column, row, follow(Axis(column, 1)))
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    """It raises nothing itself, but the square that it makes can fail later."""
-    squares = [s for s in case.shapes or () if len(s) == 2 and s[0] == s[1] > 1]
-    if case.is_meeting and len(squares) == 1:
-        size = squares[0][0]
-        yield Guess(
-            46,
-            f"an earlier line may have broadcast [{size}, 1] with [{size}] into [{size}, {size}]",
-            "give both sides of that line the same shape",
-        )
-
-
-CAUSE = Cause("silent-broadcast", __doc__, EXAMPLE, FIX, suspect=suspect, guess=guess)

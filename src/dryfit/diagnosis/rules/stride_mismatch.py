@@ -6,12 +6,10 @@ upsamples fewer times than its encoder pools.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from fractions import Fraction
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids
@@ -33,8 +31,8 @@ def explain(case: Case) -> Diagnosis | None:
     found = strides.grids_of(case)
     if found is None:
         return _after_a_resize(case)
-    factors = {_whole_factor(a.axis.size, b.axis.size) for a, b in found.pairs}
-    if len(factors) != 1 or (factor := factors.pop()) is None:
+    factor = grids.common_factor((a.axis.size, b.axis.size) for a, b in found.pairs)
+    if factor is None:
         return None
     network, other = found.network, found.other
     ours = grids.stride(network)
@@ -83,26 +81,17 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _after_a_resize(case: Case) -> Diagnosis | None:
     """A resize to a stated size hides the strides before it, but the factor is still plain."""
-    factors = {_whole_factor(a.axis.size, b.axis.size) for a, b in case.pairs}
+    factor = grids.common_factor((a.axis.size, b.axis.size) for a, b in case.pairs)
     resized = next((side for side, _ in case.sides() if side.ending == "fixed"), None)
-    if resized is None or resized.last is None or len(factors) != 1 or None in factors:
+    if resized is None or resized.last is None or factor is None:
         return None
     left, right = (words.grid(pair[n].axis.size for pair in case.pairs) for n in (0, 1))
     return Diagnosis(
-        f"a grid of {left} meets one of {right}, a factor of {factors.pop()} apart",
+        f"a grid of {left} meets one of {right}, a factor of {factor} apart",
         "resize one to the other's size here, with `interpolate` or `resize`",
         [case.raised_at, places.place_of(resized.last.op)],
         [f"{resized.axis.size} is {words.origin(resized)}"],
     )
-
-
-def _whole_factor(first: int, second: int) -> int | None:
-    """The factor between two sizes, allowing for the smaller having been rounded."""
-    small, large = sorted((first, second))
-    if small < 1:
-        return None
-    factor = round(large / small)
-    return factor if factor > 1 and abs(large - small * factor) < factor else None
 
 
 def _scaling(stride: Fraction) -> str:
@@ -113,19 +102,3 @@ def _scaling(stride: Fraction) -> str:
 
 def _amount(stride: Fraction, like: Fraction) -> Fraction:
     return stride if like >= 1 else 1 / stride
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    advice = "change the network's strides or upsampling, or the stride that the targets assume"
-    factors = {_whole_factor(d.left, d.right) for d in case.grid}
-    rows = case.rows
-    if len(factors) == 1 and (factor := factors.pop()) and min(d.small for d in case.grid) > 1:
-        reason = f"one side may be shrunk {factor} times more than the other"
-        yield Guess(84 if factor in (2, 4, 8, 16, 32) else 50, reason, advice)
-    elif case.grid:
-        yield Guess(40, "the two sides may be laid out for different strides", advice)
-    elif rows and rows.factor in (4, 16, 64) and not case.may_be_batch_size(rows.large):
-        yield Guess(83, "two flattened grids may be laid out for different strides", advice)
-
-
-CAUSE = Cause("stride-mismatch", __doc__, EXAMPLE, FIX, explain, guess=guess)

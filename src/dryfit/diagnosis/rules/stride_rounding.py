@@ -6,11 +6,10 @@ Pooling an odd size loses a row that upsampling does not bring back, `same` padd
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.rules import stride_mismatch
 from dryfit.diagnosis.runs import offenders, places, strides
 from dryfit.diagnosis.runs.case import Case
@@ -143,19 +142,3 @@ def _notes(
         if division
         else None,
     ]
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    if not case.grid or case.is_loading:
-        return
-    is_near = all(d.large - d.small <= max(2, d.large // 7) for d in case.grid)
-    yield Guess(
-        86 if is_near else 52,
-        "a size may be rounded differently on the two sides: by an odd size under a stride, "
-        "or by padding",
-        "pad or resize the input to a multiple of the network's stride, or round the same way "
-        "on both sides",
-    )
-
-
-CAUSE = Cause("stride-rounding", __doc__, EXAMPLE, FIX, explain, guess=guess)

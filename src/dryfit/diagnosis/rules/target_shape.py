@@ -7,11 +7,9 @@ recurrent layer that returns only its last step.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
@@ -123,36 +121,3 @@ def _what_is(tensor: Tensor, size: int | None) -> str | None:
         return None
     index = len(tensor.shape) - 1 - tensor.shape[::-1].index(size)
     return f"the {size} is {words.origin(follow(Axis(tensor, index)))}"
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    lost = (
-        "the output or the target may have lost an axis, or gained one",
-        "keep that axis on both sides or on neither (recurrent layers: see `return_sequences`)",
-    )
-    if case.kind == "index" and case.says("loss|criterion|acc|pred|label|target"):
-        yield Guess(58, *lost)
-    if not case.is_meeting or case.is_loading:
-        return
-    both = case.short_and_long
-    if both and 1 in both[1] and [n for n in both[0] if n != 1] == [n for n in both[1] if n != 1]:
-        yield Guess(
-            86 if case.is_scoring else 60,
-            "one side may have an axis of 1 that the other lacks",
-            "drop it with `squeeze`, naming the axis, or add it to the other side",
-        )
-    elif case.differs_in_rank:
-        last_kept = both is not None and both[0][-1:] == both[1][-1:]
-        yield Guess((82 if last_kept else 70) if case.is_scoring else 50, *lost)
-    elif case.is_scoring and case.differences:
-        # PyTorch names one axis only, so the two may differ in their number of axes as well.
-        unknown = case.rank is None and not case.rows
-        only = case.only
-        # Broadcasting then lays the shorter side's batch along a later axis.
-        shifted = only and only.axis in (1, 2) and case.may_be_batch_size(only.small)
-        is_folded = case.rows and case.rows.factor
-        likely = is_folded or (unknown and (shifted or not case.grid))
-        yield Guess(62 if likely else 44 if unknown else 33, *lost)
-
-
-CAUSE = Cause("target-shape", __doc__, EXAMPLE, FIX, explain, guess=guess)

@@ -11,12 +11,9 @@ import itertools
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
-from dryfit.diagnosis.stored import unpaired
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage import grids
@@ -36,10 +33,10 @@ EXAMPLE = """
         torch.nn.functional.cross_entropy(model(words[0]), wanted[0]).backward()
 """
 FIX = ("tags[23][:-1]", "sentences[23] % 3")
+NEEDS_ALL_SAMPLES = True
 
 _DROPS_ROWS = ("dropna", "drop_duplicates", "filter", "query", "unique", "take")
 _Link = tuple[str, int, str, int]  # two keys, each with an axis
-_MORE_THAN_A_BATCH = 128
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -225,55 +222,3 @@ def _is_like(case: Case, mine: Trail, theirs: Trail) -> bool:
         and not reordered
         and not mine.having("windowed")
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    if case.problem == "missing":
-        advice = "supply the missing file, or list only the samples that have all of theirs"
-        yield Guess(80, "a sample may lack the file that goes with it", advice)
-    elif case.is_building:
-        return
-    elif weight := _weight_in_count(case):
-        advice = "make both from the same rows. Cutting the longer to fit may pair the wrong ones."
-        yield Guess(weight, "rows may have been dropped from the inputs or targets alone", advice)
-    elif case.is_meeting and case.differences:
-        yield Guess(
-            _weight_in_size(case),
-            "an input and its target may have been cut, padded, turned or resized differently",
-            "pad, cut or resize the inputs and the targets in the same way",
-        )
-
-
-def _weight_in_count(case: LogCase) -> int:
-    if case.kind == "pairing":
-        return 90
-    if case.problem == "range" and case.is_loading and case.within(":__getitem__"):
-        return 88 if case.says(r"\[(i|idx|index|item)\b") else 45
-    if (rows := case.rows) is None:
-        return 0
-    gap = rows.large - rows.small
-    if rows.large > _MORE_THAN_A_BATCH and rows.factor is None:
-        return 80 if gap < rows.large // 10 else 70
-    return 70 if gap <= 3 and not case.may_be_batch_size(rows.large) else 48
-
-
-def _weight_in_size(case: LogCase) -> int:
-    if not case.grid:
-        return 34 if case.is_scoring else 26
-    if not case.is_scoring:
-        return 66 if case.is_loading else 42
-    is_turned = case.shapes is not None and sorted(case.shapes[0]) == sorted(case.shapes[1])
-    is_sequence = case.facts.wants == "ids" and case.rank == 2
-    return 78 if is_turned or is_sequence else 56
-
-
-CAUSE = Cause(
-    "unpaired-data",
-    __doc__,
-    EXAMPLE,
-    FIX,
-    explain,
-    needs_all_samples=True,
-    guess=guess,
-    survey=unpaired.find,
-)

@@ -7,14 +7,11 @@ such file, and the error seldom names it.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.logs.case import LogCase
-from dryfit.diagnosis.rule import Cause, Diagnosis, Guess
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.stored import unreadable
 
 EXAMPLE = """
     import numpy as np
@@ -35,6 +32,7 @@ EXAMPLE = """
         pass
 """
 FIX = ('open("clip_31.npy", "wb").close()', 'np.save("clip_31.npy", np.zeros(8))')
+NEEDS_ALL_SAMPLES = True
 
 _DECODING_ERRORS = ("UnidentifiedImageError", "BadZipFile", "EOFError", "LibsndfileError")
 _DECODING = re.compile(
@@ -63,26 +61,3 @@ def explain(case: Case) -> Diagnosis | None:
         samples=samples,
         samples_complete=dataset.complete,
     )
-
-
-def guess(case: LogCase) -> Iterator[Guess]:
-    reason = "a file may be empty, cut short, or not what its name says"
-    advice = "find the files that cannot be decoded, and replace them or leave them out"
-    if case.problem == "unreadable" or (case.problem == "count" and case.within(":read_array")):
-        yield Guess(92, reason, advice)
-    elif case.is_loading and case.counts and case.counts[0] < case.counts[1]:
-        yield Guess(35, reason, advice)
-    elif case.is_loading and case.problem == "empty":
-        yield Guess(25, reason, advice)
-
-
-CAUSE = Cause(
-    "unreadable-sample",
-    __doc__,
-    EXAMPLE,
-    FIX,
-    explain,
-    needs_all_samples=True,
-    guess=guess,
-    survey=unreadable.find,
-)

@@ -7,11 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.evidence.data import Batch, Field, Row, Rows
 from dryfit.evidence.graph import Place
 from dryfit.findings import Sample
-
-ODD_SHARE = 0.8  # data is odd, not ragged, when one shape holds at least this much of it
 
 
 @dataclass

@@ -1,86 +1,63 @@
-"""Put evidence to the rules, and turn their answers into findings."""
+"""Ask the rules about a run, and turn their answers into findings."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.catalogue import CAUSES
-from dryfit.diagnosis.rule import Cause, Diagnosis
+from dryfit.diagnosis.catalogue import CAUSES, Cause
+from dryfit.diagnosis.rule import Diagnosis, ask
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.graph import ANY, Place, Shape, Tensor
+from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
 from dryfit.findings import Finding, Location, Operand, Severity, TrailStep, When
 from dryfit.lineage.axes import Axis, follow
 
 _MOST_PLACES = 3
 _MOST_OPERANDS = 4
+_MAY_FAIL_SILENTLY = ("elementwise", "loss", "reshape", "layer", "lookup")
 
 
 class Candidate(NamedTuple):
-    """A rule's answer on a case."""
+    """A cause that the evidence of a case supports."""
 
     case: Case
     cause: Cause
     diagnosis: Diagnosis
 
 
-def explain(case: Case) -> Candidate | None:
+def explain(case: Case, names: Iterable[str] = CAUSES) -> Candidate | None:
     """The first cause that the evidence supports; None if the failure is not about shapes."""
-    if case.mismatch is not None and not case.is_about_shapes:
+    if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
         return None
-    for cause in CAUSES.values():
-        if diagnosis := _ask(cause, cause.explain, case):
-            return Candidate(case, cause, diagnosis)
-    return None
-
-
-def _ask(
-    cause: Cause, rule: Callable[[Case], Diagnosis | None] | None, case: Case
-) -> Diagnosis | None:
-    """One rule's bug must not silence the others."""
-    try:
-        return rule(case) if rule else None
-    except Exception as error:
-        case.troubles.append(f"dryfit failed at its rule for {cause.name} ({error!r})")
-        return None
+    answers = ask({name: CAUSES[name].explain for name in names}, case, case.troubles)
+    return next((Candidate(case, CAUSES[name], found) for name, found in answers), None)
 
 
 def overflowing(base: Case, overflow: Overflow) -> Candidate | None:
+    """The cause of ids that are out of range, where the framework raised nothing."""
     op = overflow.op
-    inputs = [
-        dataclasses.replace(t, ids=overflow.ids) if t is op.id_input else t for t in op.inputs
-    ]
-    op = dataclasses.replace(op, inputs=tuple(inputs))
-    failure = Failure("", "", at=op.at, op=op, moment=overflow.moment, stage="step")
-    failure = dataclasses.replace(failure, batch=overflow.batch, variables=overflow.variables)
-    case = dataclasses.replace(base, failure=failure)
-    for cause in (CAUSES["lossy-mask"], CAUSES["label-range"]):
-        if diagnosis := _ask(cause, cause.explain, case):
-            return Candidate(case, cause, diagnosis)
-    return None
+    inputs = tuple(replace(t, ids=overflow.ids) if t is op.id_input else t for t in op.inputs)
+    failure = replace(_passed(replace(op, inputs=inputs), overflow), variables=overflow.variables)
+    return explain(replace(base, failure=failure), ("lossy-mask", "label-range"))
 
 
 def suspicious(base: Case, trace: Trace) -> Iterator[Candidate]:
     """The silent faults in a step that passed."""
+    rules = {name: cause.suspect for name, cause in CAUSES.items()}
     for output in trace.outputs:
-        op = output.op
-        if (
-            op is None
-            or not op.at
-            or op.kind not in ("elementwise", "loss", "reshape", "layer", "lookup")
-        ):
-            continue
-        failure = Failure(
-            "", "", at=op.at, op=op, moment=trace.moment, stage="step", batch=trace.batch
-        )
-        case = dataclasses.replace(base, failure=failure, trace=trace, output=output)
-        for cause in CAUSES.values():
-            if diagnosis := _ask(cause, cause.suspect, case):
-                yield Candidate(case, cause, diagnosis)
+        if output.op is not None and output.op.at and output.op.kind in _MAY_FAIL_SILENTLY:
+            case = replace(base, failure=_passed(output.op, trace), trace=trace, output=output)
+            for name, found in ask(rules, case, case.troubles):
+                yield Candidate(case, CAUSES[name], found)
+
+
+def _passed(op: Op, record: Overflow | Trace) -> Failure:
+    """An operation that raised nothing, in the form that the rules take."""
+    return Failure("", "", at=op.at, op=op, moment=record.moment, stage="step", batch=record.batch)
 
 
 def finding_of(
@@ -88,31 +65,20 @@ def finding_of(
 ) -> Finding:
     case, cause, diagnosis = candidate
     failure, moment = case.failure, case.failure.moment
-    wanted = dict.fromkeys(place for place in (*diagnosis.change_at, case.raised_at) if place)
+    lines = dict.fromkeys(filter(None, (*diagnosis.change_at, case.raised_at)))
     notes = [*filter(None, diagnosis.notes), *extra_notes]
     if failure.error and failure.message not in diagnosis.message:
-        notes.append(f"the error was {failure.error}: {_shortened(failure.message)}")
-    return Finding(
-        cause=cause.name,
-        alternatives=diagnosis.alternatives,
+        notes.append(f"the error was {failure.error}: {words.shortened(failure.message)}")
+    return replace(
+        diagnosis.as_finding(cause.name),
         severity=severity,
-        message=diagnosis.message,
         notes=tuple(dict.fromkeys(notes)),
-        help=diagnosis.help,
         raised_at=_location(case, case.raised_at) if failure.error else None,
-        change_at=tuple(map(case.location, wanted))[:_MOST_PLACES],
+        change_at=tuple(map(case.location, lines))[:_MOST_PLACES],
         when=When(moment.phase, moment.epoch, moment.step, moment.rank),
         operands=_operands(case),
-        samples=tuple(
-            dataclasses.replace(sample, files=tuple(map(case.path, sample.files)))
-            for sample in diagnosis.samples
-        ),
-        samples_complete=diagnosis.samples_complete,
+        samples=tuple(replace(s, files=tuple(map(case.path, s.files))) for s in diagnosis.samples),
     )
-
-
-def _shortened(message: str) -> str:
-    return message if len(message) <= 240 else f"{message[:237]}..."
 
 
 def _location(case: Case, place: Place | None) -> Location | None:
@@ -136,7 +102,7 @@ def _operand(case: Case, tensor: Tensor, axis: int | None) -> Operand:
     trail = [
         TrailStep(
             words.operation(step.op).replace("`", ""),
-            _public(step.after.tensor.shape),
+            words.public_shape(step.after.tensor.shape),
             _location(case, places.place_of(step.op)),
             words.step_note(step),
             step.after.index,
@@ -144,9 +110,5 @@ def _operand(case: Case, tensor: Tensor, axis: int | None) -> Operand:
         for step in reversed(steps)
         if step.before is None or step.before.size != step.after.size
     ]
-    shape, dtype = _public(tensor.shape), tensor.dtype or None
+    shape, dtype = words.public_shape(tensor.shape), tensor.dtype or None
     return Operand(case.text(tensor), shape, dtype, tuple(trail), axis)
-
-
-def _public(shape: Shape) -> tuple[int | None, ...]:
-    return tuple(None if size == ANY else size for size in shape)

@@ -6,24 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.evidence.survey import Array, Entry, Group, Item, Survey, name_of
-from dryfit.findings import Sample, Severity
+from dryfit.findings import Sample
 
 Value = TypeVar("Value", bound=Hashable)
-
-
-class Fault(NamedTuple):
-    """An error fails in every loader. A warning's notes say in which it does."""
-
-    severity: Severity
-    message: str
-    help: str
-    samples: Sequence[Sample]
-    notes: Sequence[str] = ()
-    alternatives: tuple[str, ...] = ()
 
 
 @dataclass

@@ -1,15 +1,25 @@
-"""Put a survey to the rules, and turn their answers into findings."""
+"""Ask the rules about stored data, and turn their answers into findings."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from dryfit.diagnosis.catalogue import CAUSES
-from dryfit.diagnosis.stored.case import Fault, ScanCase
-from dryfit.errors import show_if_debugging
+from dryfit.diagnosis.rule import Diagnosis, ask
+from dryfit.diagnosis.stored import ids, lossy, odd, unpaired, unreadable
+from dryfit.diagnosis.stored.case import ScanCase
 from dryfit.evidence.survey import Survey
-from dryfit.findings import Finding, When
+from dryfit.findings import Finding
+
+# An error is a fault in every loader. A warning's notes say in which loaders it is one.
+_RULES = {
+    "unreadable-sample": unreadable.find,
+    "lossy-mask": lossy.find,
+    "label-range": ids.find,
+    "unpaired-data": unpaired.find,
+    "odd-sample": odd.find,
+}
 
 
 class Judged(NamedTuple):
@@ -19,32 +29,14 @@ class Judged(NamedTuple):
 
 
 def judge(survey: Survey, ignored: Collection[str]) -> Judged:
-    case, findings, troubles = ScanCase(survey), [], []
+    case = ScanCase(survey)
+    troubles: list[str] = []
+    answers: Iterator[tuple[str, Diagnosis]] = ask(_RULES, case, troubles)
     complete = not any(item.gap and not item.arrays for g in survey.groups for item in g.counts)
-    for name, cause in CAUSES.items():
-        try:
-            faults = cause.survey(case) if cause.survey else ()
-            findings += [_finding(name, fault, complete) for fault in faults]
-        except Exception as error:  # one rule's bug must not silence the others
-            show_if_debugging()
-            troubles.append(f"dryfit failed at its rule for {name} ({error!r})")
-    kept = [f for f in findings if f.severity == "error" or f.cause not in ignored]
-    kept.sort(key=lambda finding: finding.severity != "error")
-    return Judged(tuple(kept), case.gaps, troubles)
-
-
-def _finding(cause: str, fault: Fault, complete: bool) -> Finding:
-    return Finding(
-        cause=cause,
-        alternatives=fault.alternatives,
-        severity=fault.severity,
-        message=fault.message,
-        notes=tuple(filter(None, fault.notes)),
-        help=fault.help,
-        raised_at=None,
-        change_at=(),
-        when=When(),
-        operands=(),
-        samples=tuple(fault.samples),
-        samples_complete=complete,
-    )
+    findings = [
+        dataclasses.replace(diagnosis.as_finding(cause), samples_complete=complete)
+        for cause, diagnosis in answers
+        if diagnosis.severity == "error" or cause not in ignored
+    ]
+    findings.sort(key=lambda finding: finding.severity != "error")
+    return Judged(tuple(findings), case.gaps, troubles)

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
-from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, sample, tally
+from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
+from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, sample, tally
 from dryfit.evidence.graph import VOID_IDS
 from dryfit.evidence.survey import Array, Group, Limit
 from dryfit.findings import Sample
@@ -26,7 +26,7 @@ def beyond(array: Array) -> list[int]:
     return [i for i in array.strays if i not in (_VOIDS if is_dense else (_IGNORED, _UNLABELLED))]
 
 
-def find(case: ScanCase) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Diagnosis]:
     columns = [c for c in case.columns if any(c.key in g.ids for g in c.groups)]
     labels = [c for c in columns if any(array.role == "label" for array in c.sorts)]
     named = [c for c in case.columns if any(array.names for array in c.sorts)]
@@ -66,7 +66,7 @@ def _mostly_beyond(column: StoredColumn) -> bool:
     return counts[False] < (0.5 if is_label else ODD_SHARE) * counts.total()
 
 
-def _out_of_range(column: StoredColumn) -> Iterator[Fault]:
+def _out_of_range(column: StoredColumn) -> Iterator[Diagnosis]:
     by_limit: dict[Limit, list[tuple[Sample, list[int]]]] = {}
     for _, entry, array in column.where(lambda array: beyond(array) and not array.lossy):
         bad = beyond(array)
@@ -81,18 +81,20 @@ def _out_of_range(column: StoredColumn) -> Iterator[Fault]:
         where = f"in {len(samples):,} of {total} of {column.name}"
         if count is None:
             advice = "add them to the categories, or correct the listed annotations"
-            yield Fault(
-                "error", f"class id {bad[-1]} is not among {limit.source}", advice, samples, [where]
+            yield Diagnosis(
+                f"class id {bad[-1]} is not among {limit.source}",
+                advice,
+                samples=samples,
+                notes=[where],
             )
             continue
         worst = bad[-1] if bad[-1] >= count else bad[0]
         classes = words.counted(count, "class", "classes")
-        yield Fault(
-            "error",
+        yield Diagnosis(
             f"class id {worst} does not fit {classes} ({limit.source})",
             _remedy(bad, seen, count),
-            samples,
-            [f"ids outside 0..{count - 1} are {where}", _FAILS],
+            samples=samples,
+            notes=[f"ids outside 0..{count - 1} are {where}", _FAILS],
         )
 
 
@@ -107,7 +109,7 @@ def _remedy(bad: list[int], seen: set[int], count: int) -> str:
     return f"correct the listed labels; if they are real classes, use {bad[-1] + 1} classes"
 
 
-def _unlabelled(column: StoredColumn) -> Iterator[Fault]:
+def _unlabelled(column: StoredColumn) -> Iterator[Diagnosis]:
     """-1 for a whole split is a test set. For a few samples, it is a trap."""
 
     def is_marked(array: Array) -> bool:
@@ -121,34 +123,34 @@ def _unlabelled(column: StoredColumn) -> Iterator[Fault]:
         if marked[group] < ODD_SHARE * group.counts.total()
     ]
     if samples:
-        yield Fault(
-            "warning",
+        yield Diagnosis(
             f"{words.counted(len(samples), 'label')} of {column.name} "
             f"{'is' if len(samples) == 1 else 'are'} -1, which is no class",
             "if -1 means no label, leave those samples out or pass `ignore_index=-1` to the loss",
-            samples,
-            [f"unless the loader drops them, {_FAILS}"],
+            samples=samples,
+            notes=[f"unless the loader drops them, {_FAILS}"],
+            severity="warning",
         )
 
 
-def _white_for_one(column: StoredColumn) -> Iterator[Fault]:
+def _white_for_one(column: StoredColumn) -> Iterator[Diagnosis]:
     """255 is no void where it never borders class 1 but stands in for it."""
     seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
     with_void = tally(column.sorts, lambda array: array.bilevel if array.strays else None)
     is_few = 0 < with_void[True] <= (1 - ODD_SHARE) * column.sorts.total()
     if seen == {0, 1, 255} and is_few and not with_void[False]:
         found = column.where(lambda array: array.bilevel)
-        yield Fault(
-            "warning",
+        yield Diagnosis(
             f"{with_void[True]:,} of {column.sorts.total():,} masks in {column.name} "
             "hold 0 and 255, and the rest 0 and 1",
             "if 255 is the foreground there, save it as 1",
-            [sample(entry, "id 255", array.member) for _, entry, array in found],
-            ["a loss raises on 255 or ignores it; a loader that thresholds at 0 is safe"],
+            samples=[sample(entry, "id 255", array.member) for _, entry, array in found],
+            notes=["a loss raises on 255 or ignores it; a loader that thresholds at 0 is safe"],
+            severity="warning",
         )
 
 
-def _too_many_names(column: StoredColumn, case: ScanCase) -> Iterator[Fault]:
+def _too_many_names(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
     limit = column.groups[0].limit
     counts: Counter[str] = Counter()
     for array, count in column.sorts.items():
@@ -166,35 +168,35 @@ def _too_many_names(column: StoredColumn, case: ScanCase) -> Iterator[Fault]:
     if is_joined or not is_plain or sum(counts[n] for n in rare) > (1 - ODD_SHARE) * counts.total():
         case.gaps.append(f"{limit.source} for {column.name}, which has {len(counts):,} names")
         return
-    yield Fault(
-        "warning",
+    yield Diagnosis(
         f"{column.name} has {len(counts):,} class names, not {limit.classes} ({limit.source})",
         f"correct the listed names, which are the rarest; or use {len(counts)} classes",
-        [
+        samples=[
             sample(entry, words.listed([repr(n) for n in array.names if n in rare]), array.member)
             for _, entry, array in column.where(lambda array: rare.intersection(array.names))
         ],
-        ["a loader that numbers the names makes too many ids; a fixed table raises KeyError"],
+        notes=["a loader that numbers the names makes too many ids; a fixed table raises KeyError"],
+        severity="warning",
     )
 
 
-def _too_many_folders(group: Group) -> Iterator[Fault]:
+def _too_many_folders(group: Group) -> Iterator[Diagnosis]:
     assert group.limit is not None
     count, source = group.limit
     extra = {name: at for at, name in enumerate(group.class_folders) if count and at >= count}
     if extra:
         folders = ((path, path.split("/")[-2]) for path in group.files)
         total = len(group.class_folders)
-        yield Fault(
-            "warning",
+        yield Diagnosis(
             f"{group.name} lies in {total:,} class folders, for {count} classes ({source})",
             f"use {total} classes, or move the folders that are no classes away",
-            [
+            samples=[
                 Sample((path,), detail=f"id {extra[name]}")
                 for path, name in folders
                 if name in extra
             ],
-            ["`ImageFolder` and Keras number the folders in the order of their names"],
+            notes=["`ImageFolder` and Keras number the folders in the order of their names"],
+            severity="warning",
         )
 
 

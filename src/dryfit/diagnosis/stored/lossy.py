@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import advice, words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored import ids
-from dryfit.diagnosis.stored.case import Fault, ScanCase, sample, tally
-
-HELP = (
-    "export the masks again from their source, as PNG. Clipping the ids only hides "
-    "those that compression moved to another valid class."
-)
+from dryfit.diagnosis.stored.case import ScanCase, sample, tally
 
 
-def find(case: ScanCase) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Diagnosis]:
     for column in case.columns:
         plain = tally(column.sorts, lambda array: array.texture in ("few", "flat"))
         if column.groups[0].part != "mask" and plain[True] <= plain[False]:
@@ -30,14 +26,14 @@ def find(case: ScanCase) -> Iterator[Fault]:
         overflows = any(ids.beyond(array) for *_, array in found)
         total = words.counted(column.sorts.total(), "mask")
         verb = "is" if len(samples) == 1 else "are"
-        yield Fault(
-            "error" if overflows else "warning",
+        yield Diagnosis(
             f"{len(samples):,} of {total} in {column.name} {verb} stored in a lossy format",
-            HELP,
-            samples,
-            [
+            advice.EXPORT_AS_PNG,
+            samples=samples,
+            notes=[
                 "compression blurs each border between classes into ids that nobody drew",
                 "a loader that takes pixel values as class ids gets wrong ones; "
                 "one that thresholds a two-class mask is safe",
             ],
+            severity="error" if overflows else "warning",
         )

@@ -8,8 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored.axes import Axes, axes_of
-from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, sample, tally
+from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, sample, tally
 from dryfit.diagnosis.stored.lengths import varies_by_nature
 from dryfit.diagnosis.stored.outliers import Outlier, outliers
 from dryfit.evidence.survey import Array, Group, Item
@@ -73,7 +74,7 @@ _DTYPE = Aspect(
 )
 
 
-def find(case: ScanCase) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Diagnosis]:
     for family in case.families:
         total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
         for column in family:
@@ -83,7 +84,7 @@ def find(case: ScanCase) -> Iterator[Fault]:
                 yield from _differing(column, case)
 
 
-def _lacking(column: StoredColumn, total: int) -> Iterator[Fault]:
+def _lacking(column: StoredColumn, total: int) -> Iterator[Diagnosis]:
     usual = column.counts.most_common(1)[0][0]
     is_needed = usual.role == "label" or (usual.kind != "text" and bool(usual.shape))
     is_optional = usual.dtype in _UNTYPED and not usual.role
@@ -92,13 +93,13 @@ def _lacking(column: StoredColumn, total: int) -> Iterator[Fault]:
         return
     found = [each for each in lacking(column) if not each.entry.item.gap]
     if found:
-        yield Fault(
-            "warning" if usual.dtype in _UNTYPED else "error",
+        yield Diagnosis(
             f"{len(found):,} of {words.counted(total, 'sample')} "
             f"{'lacks' if len(found) == 1 else 'lack'} {column.name}",
             "write the listed samples again with the keys of the rest, or leave them out",
-            [sample(each.entry, _keys(each.entry.item, column.key)) for each in found],
-            ["a loader that reads this key fails on them, unless it has a default for it"],
+            samples=[sample(each.entry, _keys(each.entry.item, column.key)) for each in found],
+            notes=["a loader that reads this key fails on them, unless it has a default for it"],
+            severity="warning" if usual.dtype in _UNTYPED else "error",
         )
 
 
@@ -114,7 +115,7 @@ def _keys(item: Item, missing: str) -> str:
     return f"no `{missing}`" + (f", only {others}" if others else "")
 
 
-def _differing(column: StoredColumn, case: ScanCase) -> Iterator[Fault]:
+def _differing(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
     blamed: set[tuple[str, str | None]] = set()
     for aspect, found in _by_aspect(column, case):
         fresh = {(each.entry.file, each.entry.record): each for each in found}
@@ -199,7 +200,7 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
                     yield each
 
 
-def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Fault:
+def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Diagnosis:
     def described(array: Array) -> str:
         if aspect is _DTYPE:
             return array.dtype
@@ -214,13 +215,13 @@ def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Fault:
     usual = _usual(column, found[0], {array for _, array in arrays}, aspect, described)
     verb = "is" if len(found) == 1 else "are"
     shown = [name for name, _ in odd.most_common(3)] + ["others"] * (len(odd) > 3)
-    return Fault(
-        aspect.severity,
+    return Diagnosis(
         f"{len(found):,} of {words.counted(column.counts.total(), 'sample')} {verb} "
         f"{words.listed(shown, 'or')}, not {usual}",
         aspect.help,
-        [sample(entry, _detail(array), array.member) for entry, array in arrays],
-        [f"they differ in {aspect.name} from the rest of {column.name}", aspect.loaders],
+        samples=[sample(entry, _detail(array), array.member) for entry, array in arrays],
+        notes=[f"they differ in {aspect.name} from the rest of {column.name}", aspect.loaders],
+        severity=aspect.severity,
     )
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.diagnosis.stored.case import norm
 from dryfit.evidence.survey import Entry, Group, Item
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dryfit.diagnosis.runs.datasets import ODD_SHARE
+from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.diagnosis.stored.axes import Axes, axes_of
 from dryfit.evidence.survey import Array
 

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored import odd, sizes
-from dryfit.diagnosis.stored.case import Fault, ScanCase, StoredColumn, is_sound, sample
+from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, is_sound, sample
 from dryfit.diagnosis.stored.sizes import Pair
 from dryfit.evidence.survey import Array, Item, Mention, Pairing, Reading, name_of
 from dryfit.findings import Sample
@@ -25,11 +26,12 @@ _TURN_LOADERS = (
 _LONE_INPUT = "a loader that looks the partner up fails; one that lists the annotations skips them"
 _LONE_TARGET = "a loader that looks the input up fails; one that lists the inputs never sees them"
 _ZIPPED = "zipping two sorted lists of these files pairs every later one wrongly"
+_RESPELLED = "they open on macOS, and those that differ only in case on Windows, but not on Linux"
 _MOST_KEYS = 16
 _SPLIT = re.compile(r"train|val|test|dev")
 
 
-def find(case: ScanCase) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Diagnosis]:
     for pairing in case.survey.pairings:
         yield from _without_partner(pairing)
         yield from _between_files(pairing, case)
@@ -44,7 +46,7 @@ def find(case: ScanCase) -> Iterator[Fault]:
         yield from _within_samples(family, case)
 
 
-def _without_partner(pairing: Pairing) -> Iterator[Fault]:
+def _without_partner(pairing: Pairing) -> Iterator[Diagnosis]:
     inputs, targets = name_of(pairing.inputs), name_of(pairing.targets)
     is_needed = pairing.targets[0].part == "mask"
     for paths, ours, theirs, loaders in (
@@ -53,13 +55,13 @@ def _without_partner(pairing: Pairing) -> Iterator[Fault]:
         (pairing.short_targets, targets, f"fewer files in {inputs} than the rest", ""),
     ):
         if paths:
-            yield Fault(
-                "warning" if loaders else "error",
+            yield Diagnosis(
                 f"{words.counted(len(paths), 'file')} of {ours} "
                 f"{'has' if len(paths) == 1 else 'have'} {theirs}",
                 "supply the missing files, correct their names, or move the listed ones away",
-                [Sample((path,), detail=theirs.partition(" in ")[0]) for path in paths],
-                [loaders, _ZIPPED],
+                samples=[Sample((path,), detail=theirs.partition(" in ")[0]) for path in paths],
+                notes=[loaders, _ZIPPED],
+                severity="warning" if loaders else "error",
             )
 
 
@@ -71,7 +73,7 @@ def _sized(reading: Reading) -> Array | None:
     return arrays[0] if len(arrays) == 1 else None
 
 
-def _between_files(pairing: Pairing, case: ScanCase) -> Iterator[Fault]:
+def _between_files(pairing: Pairing, case: ScanCase) -> Iterator[Diagnosis]:
     pairs = [
         (first, second) if first and second else None
         for first, second in zip(
@@ -107,7 +109,7 @@ def _against(pair: Pair) -> str:
 
 def _size_faults(
     subject: str, found: list[tuple[Sample, Pair]], total: int | None
-) -> Iterator[Fault]:
+) -> Iterator[Diagnosis]:
     def is_turn(pair: Pair) -> bool:
         return pair[0].turned != pair[1].turned and pair[0].shape[1::-1] == pair[1].shape[:2]
 
@@ -120,7 +122,9 @@ def _size_faults(
         return f"{subject} differ in size in {count}"
 
     if turned := [offender for offender, pair in found if is_turn(pair)]:
-        yield Fault("warning", headline(turned), _TURN_HELP, turned, [_TURN_LOADERS])
+        yield Diagnosis(
+            headline(turned), _TURN_HELP, samples=turned, notes=[_TURN_LOADERS], severity="warning"
+        )
     if not (rest := [(offender, pair) for offender, pair in found if not is_turn(pair)]):
         return
     samples, target = [offender for offender, _ in rest], rest[0][1][1]
@@ -132,23 +136,30 @@ def _size_faults(
         advice = (
             "write the image's true size there, and check that the boxes were drawn at that size"
         )
-        yield Fault("warning", headline(samples), advice, samples, [note])
+        yield Diagnosis(
+            headline(samples), advice, samples=samples, notes=[note], severity="warning"
+        )
     elif target.kind == "image":
         note = (
             "a per-pixel loss or Albumentations fails on them; a loader that resizes both hides it"
         )
         advice = "export the listed targets again at the size of their inputs"
-        yield Fault("warning", headline(samples), advice, samples, [note])
+        yield Diagnosis(
+            headline(samples), advice, samples=samples, notes=[note], severity="warning"
+        )
     else:
         advice = (
             "make both from the same source. Cutting the longer to fit may pair the wrong parts."
         )
-        yield Fault(
-            "error", headline(samples), advice, samples, ["a loss needs one target for each input"]
+        yield Diagnosis(
+            headline(samples),
+            advice,
+            samples=samples,
+            notes=["a loss needs one target for each input"],
         )
 
 
-def _in_manifest(name: str, mentions: list[Mention]) -> Iterator[Fault]:
+def _in_manifest(name: str, mentions: list[Mention]) -> Iterator[Diagnosis]:
     def named(mention: Mention, detail: str) -> Sample:
         return Sample(
             tuple(filter(None, (mention.file, mention.found))), None, mention.record, detail
@@ -162,21 +173,20 @@ def _in_manifest(name: str, mentions: list[Mention]) -> Iterator[Fault]:
         if each.found is None
     ]
     if missing:
-        yield Fault(
-            "error",
+        yield Diagnosis(
             f"{words.counted(len(missing), 'record')} of {name} "
             f"{'names' if len(missing) == 1 else 'name'} a file that is not there",
             "supply the missing files, or correct or drop the listed records",
-            missing,
+            samples=missing,
         )
     if respelled := [named(each, f"written {each.wanted}") for each in mentions if each.respelled]:
-        yield Fault(
-            "warning",
+        yield Diagnosis(
             f"{words.counted(len(respelled), 'name')} in {name} "
             f"{'differs' if len(respelled) == 1 else 'differ'} from the file's in case or accents",
             "write each name as its file is spelled",
-            respelled,
-            ["they open on macOS, and those that differ only in case on Windows, but not on Linux"],
+            samples=respelled,
+            notes=[_RESPELLED],
+            severity="warning",
         )
     found = []
     for each in mentions:
@@ -186,7 +196,7 @@ def _in_manifest(name: str, mentions: list[Mention]) -> Iterator[Fault]:
     yield from _size_faults(f"{name} and its images", found, None)
 
 
-def _without_member(family: list[StoredColumn]) -> Iterator[Fault]:
+def _without_member(family: list[StoredColumn]) -> Iterator[Diagnosis]:
     """The members of a tar file are files, so one that is absent is a missing partner."""
     members = [c for c in family if any(a.member.lower() == f"*.{c.key}" for a in c.sorts)]
     common = {
@@ -202,17 +212,17 @@ def _without_member(family: list[StoredColumn]) -> Iterator[Fault]:
             )
         ]
         if samples:
-            yield Fault(
-                "warning" if column.kind == "text" else "error",
+            yield Diagnosis(
                 f"{words.counted(len(samples), 'sample lacks', 'samples lack')} {column.name}",
                 "write the shards again with all the members of each sample next to each other",
-                samples,
-                ["WebDataset's `to_tuple` fails on a sample that lacks a member it asks for"],
-                ("odd-sample",),
+                samples=samples,
+                notes=["WebDataset's `to_tuple` fails on a sample that lacks a member it asks for"],
+                alternatives=("odd-sample",),
+                severity="warning" if column.kind == "text" else "error",
             )
 
 
-def _within_samples(family: list[StoredColumn], case: ScanCase) -> Iterator[Fault]:
+def _within_samples(family: list[StoredColumn], case: ScanCase) -> Iterator[Diagnosis]:
     columns = [c for c in family if c.key and c.kind not in ("text", "stated", "bytes")]
     columns = [c for c in columns if c.counts.most_common(1)[0][0].shape]
     columns.sort(key=_is_label)

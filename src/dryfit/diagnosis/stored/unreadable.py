@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.stored.case import Fault, ScanCase, norm, sample, tally
+from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.stored.case import ScanCase, norm, sample, tally
 from dryfit.findings import Sample
 
 _HELP = "fetch or export the listed files again, or leave them out of the data set"
@@ -19,7 +20,7 @@ _ADVICE = {
 }
 
 
-def find(case: ScanCase) -> Iterator[Fault]:
+def find(case: ScanCase) -> Iterator[Diagnosis]:
     by_loaders: defaultdict[str, list[Sample]] = defaultdict(list)
     for loaders, offender in (*_flawed(case), *_unlike_their_column(case)):
         by_loaders[loaders].append(offender)
@@ -28,8 +29,12 @@ def find(case: ScanCase) -> Iterator[Fault]:
         count = words.counted(len(samples), noun)
         if loaders:
             advice = _ADVICE.get(loaders, "if yours is such a loader, mend them or leave them out")
-            yield Fault(
-                "warning", f"{count} cannot be read by every loader", advice, samples, [loaders]
+            yield Diagnosis(
+                f"{count} cannot be read by every loader",
+                advice,
+                samples=samples,
+                notes=[loaders],
+                severity="warning",
             )
         else:
             is_cut = any(
@@ -37,7 +42,9 @@ def find(case: ScanCase) -> Iterator[Fault]:
                 for each in samples
             )
             note = "Pillow and TensorFlow raise on a truncated JPEG; OpenCV makes up the rest"
-            yield Fault("error", f"{count} cannot be read", _HELP, samples, [note * is_cut])
+            yield Diagnosis(
+                f"{count} cannot be read", _HELP, samples=samples, notes=[note * is_cut]
+            )
 
 
 def _flawed(case: ScanCase) -> Iterator[tuple[str, Sample]]:
