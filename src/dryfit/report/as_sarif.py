@@ -15,6 +15,7 @@ from dryfit.report import phrases
 from dryfit.report.notebook_lines import line_in_file
 from dryfit.report.outcome import Outcome
 from dryfit.report.text import printable
+from dryfit.wording import counted, shape_text
 
 Json = dict[str, Any]
 
@@ -82,18 +83,18 @@ def _lines(finding: Finding) -> list[str]:
         names = "; ".join(map(phrases.sample_name, finding.samples[:_MOST_NAMED]))
         more = "; ..." * (len(finding.samples) > _MOST_NAMED)
         least = "" if finding.samples_complete else "at least "
-        count = phrases.counted(len(finding.samples), "offending sample")
+        count = counted(len(finding.samples), "offending sample")
         lines.append(f"{least}{count}: {names}{more}")
     return [*lines, f"help: {finding.help}"]
 
 
 def _flow(operand: Operand) -> Json | None:
     steps = [
-        {"location": _in_code(s.at, f"{s.op} gives {phrases.shape_text(s.shape)}: {s.note}")}
+        {"location": _in_code(s.at, f"{s.op} gives {shape_text(s.shape)}: {s.note}")}
         for s in operand.trail
         if s.at is not None
     ]
-    title = f"how {operand.text or 'an operand'} came to be {phrases.shape_text(operand.shape)}"
+    title = f"how {operand.text or 'an operand'} came to be {shape_text(operand.shape)}"
     return {"message": _message(title), "threadFlows": [{"locations": steps}]} if steps else None
 
 

@@ -12,8 +12,8 @@ from typing import TextIO
 import click
 
 from dryfit.findings import Finding, Report, When
-from dryfit.report.phrases import counted
 from dryfit.report.text import printable
+from dryfit.wording import counted
 
 _WIDEST = 100
 _PHASES = {

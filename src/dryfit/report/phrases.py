@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from dryfit.findings import Finding, Operand, Report, Sample, When
+from dryfit.wording import counted
 
 _PHASES = {
     "train": "training",
@@ -16,18 +17,6 @@ _PHASES = {
     "load": "while loading weights",
     "epoch-end": "between steps",
 }
-
-
-def shape_text(shape: Iterable[int | None]) -> str:
-    return f"[{', '.join(map(size_text, shape))}]"
-
-
-def size_text(size: int | None) -> str:
-    return "?" if size is None else str(size)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def tally(report: Report) -> str:

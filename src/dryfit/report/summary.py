@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from dryfit.evidence.writes import RealWrites
 from dryfit.findings import Coverage
-from dryfit.report.phrases import counted
+from dryfit.wording import counted
 
 
 def work_text(covered: Coverage) -> str:

@@ -16,6 +16,7 @@ from dryfit.report import phrases
 from dryfit.report.outcome import Outcome
 from dryfit.report.summary import work_text, writes_text
 from dryfit.report.text import printable
+from dryfit.wording import counted, shape_text
 
 _MOST_SAMPLES = 8
 _MOST_TRAIL_STEPS = 8
@@ -112,7 +113,7 @@ def _snippet(number: int, source: str, operands: tuple[Operand, ...]) -> Iterato
     yield Text(f" {gutter} |", "blue")
     yield Text.assemble((f" {number} | ", "blue"), code)
     for start, operand in phrases.operand_starts(code, operands):
-        marks = f"{' ' * start}{'^' * len(operand.text or '')} {phrases.shape_text(operand.shape)}"
+        marks = f"{' ' * start}{'^' * len(operand.text or '')} {shape_text(operand.shape)}"
         yield Text.assemble((f" {gutter} | ", "blue"), (marks, "red"))
 
 
@@ -120,7 +121,7 @@ def _trail(operand: Operand) -> Iterator[Text]:
     if not operand.trail:
         return
     name = f"`{printable(operand.text)}`" if operand.text else "an operand"
-    yield Text(f"  how {name} came to be {phrases.shape_text(operand.shape)}")
+    yield Text(f"  how {name} came to be {shape_text(operand.shape)}")
     rows = [(printable(str(s.at or "")), printable(s.op), printable(s.note)) for s in operand.trail]
     if len(rows) > _MOST_TRAIL_STEPS:
         rows[2 : 3 - _MOST_TRAIL_STEPS] = [
@@ -136,7 +137,7 @@ def _samples(finding: Finding, lister: str) -> Iterator[Text]:
     if not count:
         return
     more = "" if finding.samples_complete else ", and perhaps more in data that was not searched"
-    yield Text(f"  {count:,} offending sample{'s' * (count != 1)}{more}")
+    yield Text(f"  {counted(count, 'offending sample')}{more}")
     shown = [
         (printable(phrases.sample_name(sample)), printable(sample.detail))
         for sample in finding.samples[:_MOST_SAMPLES]
