@@ -13,10 +13,10 @@ from PIL import Image
 
 from dryfit.findings import Report
 from dryfit.report.overview import Overview
-from dryfit.report.progress import Progress
+from dryfit.report.progress import ProgressBar
 from dryfit.report.scan import show_scan
 from dryfit.scanning.reading import read_chunk
-from dryfit.scanning.scan import Options, scan_with
+from dryfit.scanning.scan import ScanOptions, scan_with
 
 ODD, UNPAIRED, RANGE = "odd-sample", "unpaired-data", "label-range"
 UNREADABLE, LOSSY = "unreadable-sample", "lossy-mask"
@@ -74,8 +74,8 @@ class Scanned:
 
 
 def scan(*paths, **options):
-    quiet = Progress(io.StringIO())
-    outcome, overview = scan_with(InThisProcess(), paths or ["."], Options(**options), quiet)
+    quiet = ProgressBar(io.StringIO())
+    outcome, overview = scan_with(InThisProcess(), paths or ["."], ScanOptions(**options), quiet)
     return Scanned(outcome.report, overview)
 
 

@@ -32,9 +32,9 @@ from scan.support import (
 import dryfit
 from dryfit.formats import limits
 from dryfit.formats.readers import FORMATS
-from dryfit.report.progress import Progress
+from dryfit.report.progress import ProgressBar
 from dryfit.scanning import pool
-from dryfit.scanning.scan import Options, scan_with
+from dryfit.scanning.scan import ScanOptions, scan_with
 
 PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH = 24, 1, 2
 
@@ -204,7 +204,7 @@ w.serve()"""
     for number in range(40):
         photo(f"{number}.jpg", channels=1 if number == 8 else 3, comment=b"poison" * (number == 7))
     with closing(pool.LocalPool()) as workers:
-        report = scan_with(workers, ["."], Options(), Progress(io.StringIO()))[0].report
+        report = scan_with(workers, ["."], ScanOptions(), ProgressBar(io.StringIO()))[0].report
     assert (report.verdict, report.coverage.samples) == ("partial", 39)
     assert list(details(report)) == ["8.jpg"]
     assert not report.findings[0].samples_complete

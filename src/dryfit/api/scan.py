@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dryfit.api.shared import AnyPath, finish, several
 from dryfit.findings import Report, UnfinishedReport
 from dryfit.report import files
-from dryfit.report.progress import Progress
-from dryfit.scanning.scan import Options, run_scan
+from dryfit.report.progress import ProgressBar
+from dryfit.scanning.scan import ScanOptions, run_scan
 
 
 def scan(
@@ -27,7 +27,7 @@ def scan(
     A path is a folder, a file or a URL. Wrong usage, such as a missing folder, raises `ValueError`.
     """
     destinations = files.usable(several(report))
-    options = Options(classes, decode, cluster, several(ignore))
-    outcome, _ = run_scan(several(path) + several(more_paths), options, Progress(sys.stderr))
+    options = ScanOptions(classes, decode, cluster, several(ignore))
+    outcome, _ = run_scan(several(path) + several(more_paths), options, ProgressBar(sys.stderr))
     result = finish(outcome, destinations, strict=strict)
     return UnfinishedReport(**vars(result)) if result.verdict == "inconclusive" else result

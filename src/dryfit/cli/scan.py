@@ -10,7 +10,7 @@ import click
 from dryfit.cli import shared
 from dryfit.report import files
 from dryfit.report.offenders import list_offenders
-from dryfit.report.progress import Progress
+from dryfit.report.progress import ProgressBar
 from dryfit.report.text import printable
 
 
@@ -30,10 +30,10 @@ def command(
 
     PATH is a folder, a file or a URL such as s3://bucket/data.
     """
-    from dryfit.scanning.scan import Options, run_scan  # not needed for `dryfit --help`
+    from dryfit.scanning.scan import ScanOptions, run_scan  # not needed for `dryfit --help`
 
     destinations = files.usable(report)
-    outcome, overview = run_scan(paths, Options(**options), Progress(sys.stderr))
+    outcome, overview = run_scan(paths, ScanOptions(**options), ProgressBar(sys.stderr))
     if list:
         list_offenders(outcome.report, overview.containers, sys.stdout.buffer)
         if outcome.report.verdict in ("partial", "inconclusive"):

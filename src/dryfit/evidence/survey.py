@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
-Kind = Literal[
+ArrayKind = Literal[
     "array",
     "image",  # upright height, width and channels
     "audio",  # frames and channels
@@ -30,7 +30,7 @@ class Array(NamedTuple):
     key: str
     shape: tuple[int, ...]
     dtype: str
-    kind: Kind = "array"
+    kind: ArrayKind = "array"
     format: str = ""  # by its content, whatever its name says
     mode: str = ""  # "RGB", "palette", "16000 Hz"
     turned: bool = False  # EXIF swaps its stored height and width
@@ -103,7 +103,7 @@ class Container:
 Reading = Item | Container
 
 
-class Entry(NamedTuple):
+class StoredSample(NamedTuple):
     """One sample, and where it is."""
 
     file: str
@@ -136,16 +136,16 @@ class Group:
                     counts[each.items[code]] += count
         return counts
 
-    def entries(self, wanted: Mapping[Item, object] | set[Item]) -> Iterator[Entry]:
+    def entries(self, wanted: Mapping[Item, object] | set[Item]) -> Iterator[StoredSample]:
         """The samples that hold one of the wanted items."""
         for file, reading in zip(self.files, self.readings, strict=True) if wanted else ():
             if isinstance(reading, Item):
                 if reading in wanted:
-                    yield Entry(file, None, reading)
+                    yield StoredSample(file, None, reading)
             elif codes := {code for code, item in enumerate(reading.items) if item in wanted}:
                 for number, code in enumerate(reading.codes):
                     if code in codes:
-                        yield Entry(file, reading.record(number), reading.items[code])
+                        yield StoredSample(file, reading.record(number), reading.items[code])
 
 
 def name_of(groups: Sequence[Group]) -> str:

@@ -17,7 +17,7 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
-class Source:
+class ByteSource:
     """`head` is the first few kilobytes, which every reader wants."""
 
     __slots__ = ("head", "size")
@@ -36,7 +36,7 @@ class Source:
         return io.BufferedReader(_Ranges(self))
 
 
-class LocalFile(Source):
+class LocalFile(ByteSource):
     __slots__ = ("_descriptor",)
 
     def __init__(self, descriptor: int) -> None:
@@ -52,7 +52,7 @@ class LocalFile(Source):
         return open(self._descriptor, "rb", closefd=False)
 
 
-class Blob(Source):
+class Blob(ByteSource):
     __slots__ = ("_data",)
 
     def __init__(self, data: bytes) -> None:
@@ -65,12 +65,12 @@ class Blob(Source):
         return io.BytesIO(self._data)
 
 
-class Window(Source):
+class Window(ByteSource):
     """Part of another source, such as a member of a tar file."""
 
     __slots__ = ("_start", "_whole")
 
-    def __init__(self, whole: Source, start: int, size: int) -> None:
+    def __init__(self, whole: ByteSource, start: int, size: int) -> None:
         self._whole, self._start, self.size = whole, start, size
         self.head = self.read_at(0, HEAD_BYTES)
 
@@ -78,7 +78,7 @@ class Window(Source):
         return self._whole.read_at(self._start + offset, max(min(count, self.size - offset), 0))
 
 
-class RemoteFile(Source):
+class RemoteFile(ByteSource):
     """Fetches larger blocks for as long as reading goes straight on.
 
     `failure` keeps the store's error, which a format's library may disguise as a damaged file.
@@ -115,7 +115,7 @@ class RemoteFile(Source):
 
 
 class _Ranges(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source, self._position = source, 0
 
     def readable(self) -> bool:

@@ -13,7 +13,7 @@ _REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 24
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, stream: TextIO) -> None:
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self._stream = stream if stream.isatty() and not plain else None

@@ -14,7 +14,7 @@ from dryfit.evidence.survey import NOT_DATA, Survey
 from dryfit.findings import Coverage, Report, Verdict
 from dryfit.report.outcome import Outcome
 from dryfit.report.overview import Overview
-from dryfit.report.progress import Progress
+from dryfit.report.progress import ProgressBar
 from dryfit.scanning import summary
 from dryfit.scanning.dispatch import Dispatcher, Job, Workers
 from dryfit.scanning.layouts import declared, manifests, parts, recognise
@@ -25,7 +25,7 @@ from dryfit.scanning.pool import LocalPool
 
 
 @dataclass(frozen=True)
-class Options:
+class ScanOptions:
     classes: int | None = None
     decode: bool = False
     cluster: str | None = None
@@ -38,7 +38,7 @@ class Options:
 
 
 def run_scan(
-    paths: Sequence[str], options: Options, progress: Progress
+    paths: Sequence[str], options: ScanOptions, progress: ProgressBar
 ) -> tuple[Outcome, Overview]:
     if not paths:
         raise UsageError("give a folder, a file or a URL to scan")
@@ -55,7 +55,7 @@ def _workers(cluster: str | None) -> Workers:
 
 
 def scan_with(
-    workers: Workers, paths: Sequence[str], options: Options, progress: Progress
+    workers: Workers, paths: Sequence[str], options: ScanOptions, progress: ProgressBar
 ) -> tuple[Outcome, Overview]:
     scan = _Scan(workers, options, progress)
     try:
@@ -80,8 +80,8 @@ def scan_with(
 @dataclass
 class _Scan:
     workers: Workers
-    options: Options
-    progress: Progress
+    options: ScanOptions
+    progress: ProgressBar
     groups: list[FileGroup] = field(default_factory=list)
     matches: list[Match] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)

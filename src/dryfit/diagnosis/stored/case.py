@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from dryfit.diagnosis.rule import ODD_SHARE
-from dryfit.evidence.survey import Array, Entry, Group, Item, Survey, name_of
+from dryfit.evidence.survey import Array, Group, Item, StoredSample, Survey, name_of
 from dryfit.findings import Sample
 
 Value = TypeVar("Value", bound=Hashable)
@@ -43,7 +43,7 @@ class StoredColumn:
     def kind(self) -> str:
         return tally(self.sorts, lambda array: array.kind).most_common(1)[0][0]
 
-    def where(self, test: Callable[[Array], object]) -> Iterator[tuple[Group, Entry, Array]]:
+    def where(self, test: Callable[[Array], object]) -> Iterator[tuple[Group, StoredSample, Array]]:
         """`test` must not depend on an image's size."""
         wanted = set(filter(test, self.counts)) if any(map(test, self.sorts)) else set()
         for group in self.groups if wanted else ():
@@ -59,7 +59,7 @@ class ScanCase:
     # Samples whose size an earlier rule has blamed, by file or by file and record.
     mismatched: set[str | tuple[str, str | None]] = field(default_factory=set)
 
-    def has_blamed(self, entry: Entry) -> bool:
+    def has_blamed(self, entry: StoredSample) -> bool:
         return entry.file in self.mismatched or entry[:2] in self.mismatched
 
     @cached_property
@@ -105,7 +105,7 @@ def is_sound(item: Item) -> bool:
     return bool(item.arrays) and item.flaw is None
 
 
-def sample(entry: Entry, detail: str, member: str = "") -> Sample:
+def sample(entry: StoredSample, detail: str, member: str = "") -> Sample:
     """`member` names the array inside its file, with * for the record."""
     record = member.replace("*", entry.record or "*", 1) if member else entry.record
     return Sample((entry.file,), None, record, detail)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.diagnosis.stored.case import norm
-from dryfit.evidence.survey import Entry, Group, Item
+from dryfit.evidence.survey import Group, Item, StoredSample
 
 View = Callable[[Item], Hashable | None]
 _Folder = tuple[Group, str]
@@ -18,7 +18,7 @@ _FOLDER_WITH_ITS_OWN_NORM = 3
 
 class Outlier(NamedTuple):
     group: Group
-    entry: Entry
+    entry: StoredSample
     value: Hashable
     usual: Hashable
 
@@ -61,7 +61,7 @@ def _may_have_local_norms(groups: Sequence[Group], overall: Counter[Hashable]) -
 
 def _entries(
     groups: Sequence[Group], values: dict[Item, Hashable]
-) -> Iterator[tuple[_Folder, Entry]]:
+) -> Iterator[tuple[_Folder, StoredSample]]:
     for group in groups:
         for entry in group.entries(values):
             if entry.item.arrays or entry.record is not None:  # not a file that is no data

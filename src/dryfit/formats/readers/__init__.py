@@ -8,10 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from dryfit.evidence.survey import Reading
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.request import Request
 
-Reader = Callable[[Source, Request], Reading]
+Reader = Callable[[ByteSource, Request], Reading]
 
 
 class Format(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Flaw, Item
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.request import Request, Unread, Unreadable, library
 
 _DTYPES = {"PCM_U8": "uint8", "PCM_S8": "int8", "PCM_16": "int16", "PCM_24": "int24"}
@@ -17,7 +17,7 @@ _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what writers to a pipe put in the hea
 _BLOCK_FRAMES = 1 << 16
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     soundfile = library("soundfile", "audio")
     try:
         with soundfile.SoundFile(source.stream()) as sound:
@@ -33,7 +33,7 @@ def read(source: Source, request: Request) -> Item:
         raise Unreadable(f"cannot be read as audio: {error.error_string.rstrip('.')}") from None
 
 
-def _flaw(sound: Any, source: Source, request: Request) -> Flaw | None:
+def _flaw(sound: Any, source: ByteSource, request: Request) -> Flaw | None:
     short = _SHORT_DATA.search(sound.extra_info)
     if short and int(short[2]) + 8 < int(short[1]) < _UNKNOWN_LENGTH:
         loaders = "soundfile and `wave` return the part that is there; `tf.audio.decode_wav` fails"

@@ -7,7 +7,7 @@ from typing import Any
 
 from dryfit.evidence.survey import NOT_DATA, Array, Item
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.request import Request, Unread, Unreadable, library
 
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0"
@@ -19,7 +19,7 @@ def has_preamble(head: bytes) -> bool:
     return head[128:132] == b"DICM"
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     pydicom = library("pydicom", "medical")
     if not has_preamble(source.head) and not source.head.startswith(_BARE_STARTS):
         raise Unreadable("not a DICOM file")
@@ -62,7 +62,7 @@ def _described(dataset: Any) -> Array:
     return Array("", (*size, channels), dtype, "image", "DICOM", "RGB" if channels > 1 else "grey")
 
 
-def _decode(pydicom: Any, source: Source, size: int) -> None:
+def _decode(pydicom: Any, source: ByteSource, size: int) -> None:
     if size > limits.DECODED_BYTES:
         raise Unread(f"more than {limits.in_words(limits.DECODED_BYTES)} of pixels are not decoded")
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from dryfit.evidence.survey import Array, Item
-from dryfit.formats.byte_sources import Blob, Source
+from dryfit.formats.byte_sources import Blob, ByteSource
 from dryfit.formats.readers import FORMATS, Format, guarded, signatures
 from dryfit.formats.request import Request
 from dryfit.formats.roles import role_of
@@ -13,7 +13,7 @@ from dryfit.formats.roles import role_of
 _BY_MODULE = {format.module: format for format in FORMATS.values()}
 
 
-def read_as(format: Format, source: Source, key: str, member: str, request: Request) -> Item:
+def read_as(format: Format, source: ByteSource, key: str, member: str, request: Request) -> Item:
     inner = Request(request.decode, role_of(key), request.limit)
     item = guarded.read(format.module, format.noun, source, inner)
     if not isinstance(item, Item):

@@ -8,7 +8,7 @@ import traceback
 
 from dryfit.evidence.survey import Flaw, Item, Reading
 from dryfit.formats import limits, readers
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import signatures
 from dryfit.formats.request import Request, Unread, Unreadable
 
@@ -19,7 +19,7 @@ _MAY_BE_EMPTY = frozenset("yolo table json_lines json_file voc unnamed".split())
 _STREAM = re.compile(r"<[\w.]+ (name=|object at)[^>]*>")
 
 
-def read(module: str, noun: str, source: Source, request: Request) -> Reading:
+def read(module: str, noun: str, source: ByteSource, request: Request) -> Reading:
     if not source.size and module not in _MAY_BE_EMPTY:
         return Item(flaw=Flaw("empty"))
     try:

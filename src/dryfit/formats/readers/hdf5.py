@@ -8,7 +8,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import members, values
 from dryfit.formats.readers.npy import dtype_name
 from dryfit.formats.request import Request, Unread, Unreadable, library
@@ -16,7 +16,7 @@ from dryfit.formats.request import Request, Unread, Unreadable, library
 _HDF4 = b"\x0e\x03\x13\x01"
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     h5py = library("h5py", "hdf5")
     if source.head.startswith(_HDF4):
         raise Unread("it is HDF4, which dryfit does not read")
@@ -43,7 +43,7 @@ def read(source: Source, request: Request) -> Reading:
     return members.gather("HDF5", arrays, keys, gap)
 
 
-def _with_values(array: Array, dataset: Any, source: Source, request: Request) -> Array:
+def _with_values(array: Array, dataset: Any, source: ByteSource, request: Request) -> Array:
     wanted = values.are_wanted(array, request)
     if not (wanted or request.decode) or not dataset.size:
         return array

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dryfit.evidence.survey import Flaw, Item, Reading
 from dryfit.formats import limits, readers
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import jpeg, png
 from dryfit.formats.request import Request
 
@@ -18,7 +18,7 @@ TOO_LARGE = Item(
 )
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     head, item = source.head, None
     if not request.decode and request.role != "label":
         if head.startswith(b"\xff\xd8"):

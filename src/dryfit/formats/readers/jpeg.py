@@ -6,7 +6,7 @@ import struct
 from functools import lru_cache
 
 from dryfit.evidence.survey import Array, Item
-from dryfit.formats.byte_sources import HEAD_BYTES, Source
+from dryfit.formats.byte_sources import HEAD_BYTES, ByteSource
 from dryfit.formats.readers import exif
 
 _FRAMES = frozenset((0xC0, 0xC1, 0xC2))  # baseline, extended and progressive
@@ -17,7 +17,7 @@ _MODES = {1: "grey", 3: "RGB", 4: "CMYK"}
 _MOST_SEGMENTS = 1000
 
 
-def quick(source: Source) -> Item | None:
+def quick(source: ByteSource) -> Item | None:
     """None where anything is unusual, which leaves the file to Pillow."""
     if source.tail(2) != _END and not source.tail(HEAD_BYTES).rstrip(_PADDING).endswith(_END):
         return None

@@ -12,7 +12,7 @@ import ijson
 
 from dryfit.evidence.survey import NOT_DATA, Array, Item, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import coco, json_lines, text
 from dryfit.formats.readers.rows import Rows, is_path
 from dryfit.formats.request import Request, Unread, Unreadable
@@ -23,7 +23,7 @@ _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 _SIZE_KEYS = (("imageHeight", "imageWidth"), ("imgHeight", "imgWidth"))  # LabelMe and Cityscapes
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     head = source.head.removeprefix(codecs.BOM_UTF8)
     if _TWO_LINES.match(head):
         return json_lines.read(source, request)
@@ -55,7 +55,7 @@ def _entries(section: object) -> list[Any]:
     return section if isinstance(section, list) else []
 
 
-def _streamed(source: Source, head: bytes, request: Request) -> Reading:
+def _streamed(source: ByteSource, head: bytes, request: Request) -> Reading:
     def entries(prefix: str) -> Iterator[Any]:
         stream = source.stream()
         stream.seek(len(codecs.BOM_UTF8) * source.head.startswith(codecs.BOM_UTF8))

@@ -7,7 +7,7 @@ import re
 
 from dryfit.evidence.survey import Flaw, Reading
 from dryfit.formats import readers
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import text
 from dryfit.formats.readers.rows import Rows
 from dryfit.formats.request import Request
@@ -15,7 +15,7 @@ from dryfit.formats.request import Request
 _ONE_LIST = re.compile(rb"\[\s*\n")
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     if _ONE_LIST.match(source.head):
         return readers.reader("json_file")(source, request)
     rows = Rows("JSON Lines", request)

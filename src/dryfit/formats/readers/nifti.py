@@ -8,7 +8,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Item
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import values
 from dryfit.formats.readers.npy import dtype_name
 from dryfit.formats.request import Request, Unread, Unreadable, library
@@ -16,7 +16,7 @@ from dryfit.formats.request import Request, Unread, Unreadable, library
 _HEADERS = {348: "Nifti1Header", 540: "Nifti2Header"}
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     is_packed = source.head.startswith(b"\x1f\x8b")
     stream: Any = gzip.GzipFile(fileobj=source.stream()) if is_packed else source.stream()
     header = _header(library("nibabel", "medical"), stream)

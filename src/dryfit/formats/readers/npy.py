@@ -11,14 +11,14 @@ from numpy.lib import format as npy_format
 
 from dryfit.evidence.survey import Array, Item, Role
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import values
 from dryfit.formats.request import Request, Unread, Unreadable
 
 PICKLED = "arrays of objects are pickles, which dryfit never opens"
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     if source.head.startswith(b"PK\3\4"):  # `np.load` goes by content
         raise Unread("it is an npz archive under the name of an array")
     array = array_in(source.stream(), source.size, source.size, "", request.role_for(""), request)

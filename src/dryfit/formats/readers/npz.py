@@ -5,7 +5,7 @@ from __future__ import annotations
 import zipfile
 
 from dryfit.evidence.survey import Array, Item, Reading
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import members, npy
 from dryfit.formats.request import Request, Unread, Unreadable
 
@@ -13,7 +13,7 @@ _UNNAMED_PAIR = ["arr_0.npy", "arr_1.npy"]  # `np.savez(file, inputs, targets)`
 _MOST_UNNAMED_IDS = 64
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     if source.head.startswith(b"\x93NUMPY"):
         return npy.read(source, request)
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Item, Limit, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import embedded
 from dryfit.formats.readers.records import Records
 from dryfit.formats.request import Request, Unreadable, library
@@ -21,7 +21,7 @@ _DTYPES = {"float": "float32", "double": "float64", "halffloat": "float16"}
 _DTYPES |= {"string": "str", "large_string": "str"}
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     parquet = library("pyarrow.parquet", "parquet")
     if not source.tail(4).startswith(b"PAR"):
         raise Unreadable("truncated" if source.head.startswith(b"PAR") else "not a Parquet file")

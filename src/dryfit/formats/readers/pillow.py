@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, UnidentifiedImageError
 
 from dryfit.evidence.survey import Array, Item
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import exif, png, signatures
 from dryfit.formats.readers.image import TOO_LARGE
 from dryfit.formats.readers.texture import texture_of
@@ -25,14 +25,14 @@ _DTYPES = {"1": "uint1", "I": "int32", "F": "float32"}
 _MOST_COLOURS = 4096
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     try:
         return _read(source, request)
     except Image.DecompressionBombError:
         return TOO_LARGE
 
 
-def _read(source: Source, request: Request) -> Item:
+def _read(source: ByteSource, request: Request) -> Item:
     with opened(source) as image:
         is_png = image.format == "PNG"
         item = (png.header(source) if is_png else None) or Item((_described(image, source),))
@@ -47,7 +47,7 @@ def _read(source: Source, request: Request) -> Item:
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[Image.Image]:
+def opened(source: ByteSource) -> Iterator[Image.Image]:
     try:
         image = Image.open(source.stream(), formats=_OPENED)
     except UnidentifiedImageError:
@@ -59,7 +59,7 @@ def opened(source: Source) -> Iterator[Image.Image]:
         yield image
 
 
-def _described(image: Image.Image, source: Source) -> Array:
+def _described(image: Image.Image, source: ByteSource) -> Array:
     name = _FORMATS.get(image.format or "", image.format or "")
     base = image.mode.partition(";")[0]
     dtype = "uint16" if ";16" in image.mode else _DTYPES.get(base, "uint8")
@@ -70,7 +70,7 @@ def _described(image: Image.Image, source: Source) -> Array:
     return Array("", shape, dtype, "image", name, _MODES.get(base, base), turned, lossy)
 
 
-def _looks_whole(array: Array, source: Source) -> bool:
+def _looks_whole(array: Array, source: ByteSource) -> bool:
     if array.format == "BMP":
         return source.size >= int(struct.unpack_from("<I", source.head, 2)[0]) > 0
     if array.format == "WebP":

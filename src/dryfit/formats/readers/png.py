@@ -7,7 +7,7 @@ import zlib
 from functools import lru_cache
 
 from dryfit.evidence.survey import Array, Item
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import exif
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -24,7 +24,7 @@ _COLOURS = {
 }
 
 
-def header(source: Source) -> Item | None:
+def header(source: ByteSource) -> Item | None:
     """None where anything is unusual, which leaves the file to Pillow."""
     head, at, turned = source.head, _HEADER_END, False
     for _ in range(_MOST_CHUNKS):

@@ -9,7 +9,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source, Window
+from dryfit.formats.byte_sources import ByteSource, Window
 from dryfit.formats.readers import members
 from dryfit.formats.request import Request, Unreadable
 
@@ -17,7 +17,7 @@ _PREFIXES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
 _PLAIN = re.compile(r"(u?int(8|16|32|64)|float(16|32|64))")
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     start = 8 + int.from_bytes(source.head[:8], "little")
     if source.head[8:9] != b"{" or start > limits.RECORD_BYTES:
         raise Unreadable("not a safetensors file")
@@ -46,7 +46,7 @@ def _is_tensor(entry: Any) -> bool:
     return False
 
 
-def _array(key: str, tensor: Any, source: Source, start: int, request: Request) -> Array:
+def _array(key: str, tensor: Any, source: ByteSource, start: int, request: Request) -> Array:
     dtype = re.sub(r"^(BF|F|I|U)(?=\d)", lambda m: _PREFIXES[m[1]], tensor["dtype"]).lower()
     array = Array(key, tuple(tensor["shape"]), dtype, role=request.role_for(key))
     if not array.role or not _PLAIN.fullmatch(dtype):

@@ -11,7 +11,7 @@ from typing import Any
 
 from dryfit.evidence.survey import NOT_DATA, Flaw, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import signatures, text
 from dryfit.formats.readers.rows import Rows, is_path, may_name_files
 from dryfit.formats.request import Request, Unread, Unreadable
@@ -25,7 +25,7 @@ _NOT_LABELS = frozenset("index idx unnamed fold split count size length year".sp
 _WIDE_ROW = "pandas fails on a row with more cells than the header; `csv` misplaces its values"
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     if source.head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise Unreadable("not a table in text but a spreadsheet; export it as CSV")
     if signatures.impostor(source.head):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.request import Unread
 
 _WHOLE_NUMBER = re.compile(r"\s*([-+\u2212]?\d{1,18})(?:[.,]0*)?\s*")
@@ -30,14 +30,14 @@ def encoding_of(head: bytes) -> str:
     return "utf-16-le" if len(head) > 3 and head[0] and not head[1] + head[3] else "utf-8-sig"
 
 
-def whole(source: Source) -> str:
+def whole(source: ByteSource) -> str:
     if source.size > limits.TEXT_BYTES:
         raise Unread(f"it is more than {limits.in_words(limits.TEXT_BYTES)} of text")
     data = source.head if source.size == len(source.head) else source.read_at(0, source.size)
     return data.decode(encoding_of(data), _AS_WINDOWS)
 
 
-def lines(source: Source) -> Iterator[str]:
+def lines(source: ByteSource) -> Iterator[str]:
     stream = io.TextIOWrapper(source.stream(), encoding_of(source.head), _AS_WINDOWS)
     while line := stream.readline(limits.TEXT_BYTES):
         if len(line) == limits.TEXT_BYTES:

@@ -11,7 +11,7 @@ import google_crc32c
 
 from dryfit.evidence.survey import Array, Flaw, Item, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import embedded, guarded
 from dryfit.formats.readers.records import Records
 from dryfit.formats.request import Request, Unread, Unreadable, library
@@ -27,7 +27,7 @@ def starts_a_record(head: bytes) -> bool:
     return len(head) >= _FRAME.size and _FRAME.unpack_from(head)[1] == _checksum(head[:8])
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     example = _example_class()
     stream: Any = source.stream()
     if not starts_a_record(source.head):

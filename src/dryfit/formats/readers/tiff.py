@@ -9,7 +9,7 @@ import tifffile
 
 from dryfit.evidence.survey import Array, Item
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import exif, values
 from dryfit.formats.request import Request, Unread, Unreadable
 
@@ -18,7 +18,7 @@ _LOSSY = (6, 7, 34892)  # the three codes for JPEG compression
 _BANDS = {1: "grey", 3: "RGB", 4: "RGBA"}
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     with tifffile.TiffFile(source.stream(), name="image.tif") as file:
         if not file.series:
             raise Unreadable("truncated, or its header is damaged: it has no page")
@@ -58,7 +58,7 @@ def _described(series: Any) -> Array:
     return array._replace(shape=(*size, bands), kind="image", mode=mode, turned=turned)
 
 
-def _pixels(series: Any, source: Source) -> Any:
+def _pixels(series: Any, source: ByteSource) -> Any:
     if series.nbytes > limits.DECODED_BYTES:
         raise Unread(f"more than {limits.in_words(limits.DECODED_BYTES)} of pixels are not decoded")
     try:

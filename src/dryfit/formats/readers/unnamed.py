@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from dryfit.evidence.survey import NOT_DATA, Reading
 from dryfit.formats import readers
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import dicom, signatures, tfrecord
 from dryfit.formats.request import Request
 
 _GZIP_WINDOW = 31
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     head = source.head
     if dicom.has_preamble(head):
         return dicom.read(source, request)

@@ -7,7 +7,7 @@ import re
 from defusedxml import DefusedXmlException, ElementTree
 
 from dryfit.evidence.survey import NOT_DATA, Array, Flaw, Item
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import text
 from dryfit.formats.request import Request, Unreadable
 
@@ -18,7 +18,7 @@ _ENTITIES = Flaw(
 )
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     start = source.head.replace(b"\0", b"")
     is_expected = request.role == "label" or b"<annotation>" in start
     try:

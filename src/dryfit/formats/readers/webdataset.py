@@ -10,7 +10,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Flaw, Item, Reading
 from dryfit.formats import limits
-from dryfit.formats.byte_sources import Blob, Source, Window
+from dryfit.formats.byte_sources import Blob, ByteSource, Window
 from dryfit.formats.readers import FORMATS, embedded, guarded, suffix_of
 from dryfit.formats.readers.records import Records
 from dryfit.formats.request import Request, Unread, Unreadable
@@ -19,7 +19,7 @@ _LABELS = ("cls", "cls2", "class", "label")
 _MEDIA = ("image", "audio", "npy", "npz")
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: ByteSource, request: Request) -> Reading:
     is_packed = source.head.startswith(b"\x1f\x8b")
     stream: Any = gzip.GzipFile(fileobj=source.stream()) if is_packed else source.stream()
     records = Records("WebDataset", named=True)
@@ -46,7 +46,7 @@ def read(source: Source, request: Request) -> Reading:
     return records.finish()
 
 
-def _members(archive: Any, stream: Any, source: Source) -> Iterator[tarfile.TarInfo]:
+def _members(archive: Any, stream: Any, source: ByteSource) -> Iterator[tarfile.TarInfo]:
     while (member := archive.next()) is not None:
         archive.members.clear()  # tarfile would keep them all
         limits.require_modest(member.offset_data + member.size, source.size)
@@ -58,7 +58,7 @@ def _members(archive: Any, stream: Any, source: Source) -> Iterator[tarfile.TarI
         raise Unreadable("truncated or damaged after this record")
 
 
-def _content(member: tarfile.TarInfo, inflated: Any, source: Source) -> Source:
+def _content(member: tarfile.TarInfo, inflated: Any, source: ByteSource) -> ByteSource:
     if inflated is None:
         if member.offset_data + member.size > source.size:
             raise Unreadable("truncated")
@@ -71,7 +71,7 @@ def _content(member: tarfile.TarInfo, inflated: Any, source: Source) -> Source:
     return Blob(inflated.read(member.size))
 
 
-def _part(content: Source, key: str, request: Request) -> Item:
+def _part(content: ByteSource, key: str, request: Request) -> Item:
     member, format = f"*.{key}", FORMATS.get(suffix_of(f".{key}"))
     if format is not None and format.module in _MEDIA:
         return embedded.read_as(format, content, key.lower(), member, request)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from dryfit.evidence.survey import NOT_DATA, Array, Flaw, Item
-from dryfit.formats.byte_sources import Source
+from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import text
 from dryfit.formats.request import Request
 
@@ -15,7 +15,7 @@ _SEPARATORS = re.compile(r",?[\s;]+")
 _LOADERS = "Ultralytics skips such an image as corrupt, and `np.loadtxt` fails on it"
 
 
-def read(source: Source, request: Request) -> Item:
+def read(source: ByteSource, request: Request) -> Item:
     """`mode` is "fractions" where the boxes are scaled to the image, as only YOLO's are."""
     ids, scaled = [], True
     for number, line in enumerate(text.whole(source).splitlines(), start=1):
