@@ -11,8 +11,8 @@ from rich.text import Text
 from dryfit.findings import Report
 from dryfit.report import terminal
 from dryfit.report.overview import GroupView, KeyView, Overview
-from dryfit.report.phrases import counted
 from dryfit.report.text import printable
+from dryfit.wording import counted
 
 _MOST_LAYOUTS, _MOST_GROUPS, _MOST_KEYS, _MOST_LISTED = 10, 24, 12, 6
 _NO_LAYOUT = "no pairs of files; each file or record is one sample"

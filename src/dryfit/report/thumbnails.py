@@ -9,7 +9,7 @@ import warnings
 import zipfile
 from typing import IO, Any, NamedTuple
 
-from dryfit.report.phrases import shape_text
+from dryfit.wording import shape_text
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _ARRAYS = (".npy", ".npz")

@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from dryfit.diagnosis.words import counted, listed
+from dryfit.diagnosis.words import listed
 from dryfit.evidence.survey import NOT_DATA, Array, Container, Item
 from dryfit.findings import DataSummary, ShapeCount
 from dryfit.formats.readers import suffix_of
 from dryfit.report.overview import GroupView, KeyView, Overview
 from dryfit.scanning.dispatch import UNREAD
 from dryfit.scanning.layouts.grouping import FileGroup
+from dryfit.wording import counted
 
 Value = TypeVar("Value")
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Union
 
 from dryfit.findings import Location
-from dryfit.report.phrases import size_text
 from dryfit.report.text import printable
+from dryfit.wording import size_text
 
 _VOID = ("img", "meta", "link")
 _CODE_OR_SHAPE = re.compile(r"`([^`]+)`|(\[[\d?, -]{1,60}\])")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dryfit.findings import Finding, Location, Operand, TrailStep
 from dryfit.report.as_html.markup import Content, Markup, bar, place, prose, shape, tag
-from dryfit.report.phrases import size_text
+from dryfit.wording import size_text
 
 _MOST_OPEN_STEPS = 10
 

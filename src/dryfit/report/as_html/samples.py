@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from dryfit.findings import Finding, Sample
 from dryfit.report.as_html.markup import Content, Markup, prose, tag
-from dryfit.report.phrases import counted
 from dryfit.report.pictures import Pictures, pictured
 from dryfit.report.thumbnails import Thumbnail
+from dryfit.wording import counted
 
 _MOST_OPEN = 10
 _MOST_LISTED = 10_000

@@ -12,6 +12,7 @@ from dryfit.scanning.layouts.folders import ANY
 from dryfit.scanning.layouts.grouping import FileGroup
 from dryfit.scanning.layouts.manifests import Manifests
 from dryfit.scanning.layouts.partners import Match
+from dryfit.wording import counted
 
 _IN_CLASS_FOLDERS = ("image", "audio", "npy", "npz")
 _CLASS_WORDS = frozenset("class cls category label digit c n".split())
@@ -27,7 +28,7 @@ def survey_of(groups: Sequence[FileGroup], matches: Sequence[Match], named: Mani
             survey.pairings.append(pairing)
             survey.layouts.append(
                 f"{_layout(match)}: {name_of(match.targets)} with {name_of(match.inputs)}, "
-                f"{len(pairing.left.files):,} pair{'s' * (len(pairing.left.files) != 1)} "
+                f"{counted(len(pairing.left.files), 'pair')} "
                 f"{match.way.words}{_left_over(pairing)}"
             )
     survey.layouts += named.layouts
