@@ -15,7 +15,7 @@ test: $(VENV)/test.done browser  ## Every test, against the real frameworks.
 	$(BIN)/pytest -n auto --dist worksteal
 
 quick: $(VENV)/dev.done  ## Rules, parsers and reports, in seconds.
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q tests/unit tests/diagnosis -m "not framework"
 
 lint: $(VENV)/dev.done
 	$(BIN)/ruff check .

@@ -49,6 +49,12 @@ class Result:
     def files(self):
         return sorted(os.path.basename(sample["files"][0]) for sample in self.finding["samples"])
 
+    def sound(self):
+        # A hook that a release has moved, or one that fails, degrades quietly. Not here.
+        assert "unwatched" not in self.not_covered
+        assert "dryfit failed" not in self.not_covered, self.err
+        return self
+
     def assert_clean(self, verdict="fits"):
         assert self.report["findings"] == [], self.out
         assert (self.report["verdict"], self.status) == (verdict, 0), self.out + self.err
@@ -64,13 +70,13 @@ def write(folder, source):
     return source
 
 
-def check(folder, source, *options, args=(), env=None, **budget):
+def check(folder, source, *options, args=(), env=None, command=COMMAND, **budget):
     """Other keywords set fields of the check's `Budget`, as in `grace=1`."""
     source = write(folder, source)
     report = folder.with_name(folder.name + ".json")
     extra = {"DRYFIT_BUDGET": json.dumps({k: v for k, v in budget.items() if v is not None})}
     done = subprocess.run(
-        [*COMMAND, "check", "--report", report, *options, "train.py", *args],
+        [*command, "check", "--report", report, *options, "train.py", *args],
         cwd=folder,
         env=environment(**extra, **(env or {})),
         input="",
@@ -78,13 +84,7 @@ def check(folder, source, *options, args=(), env=None, **budget):
         text=True,
         timeout=400,
     )
-    result = Result(
-        done.returncode, done.stdout, done.stderr, json.loads(report.read_text()), source
-    )
-    # A hook that a release has moved, or one that fails, degrades quietly at run time. Not here.
-    assert "unwatched" not in result.not_covered
-    assert "dryfit failed" not in result.not_covered, result.err
-    return result
+    return _result(done, report, source)
 
 
 def run(folder, source, *words):
@@ -92,12 +92,12 @@ def run(folder, source, *words):
     source = write(folder, source)
     report = folder.with_name(folder.name + ".json")
     done = python(folder, "-m", "dryfit", "run", "--report", report, *(words or ["train.py"]))
-    result = Result(
-        done.returncode, done.stdout, done.stderr, json.loads(report.read_text()), source
-    )
-    assert "unwatched" not in result.not_covered
-    assert "dryfit failed" not in result.not_covered, result.err
-    return result
+    return _result(done, report, source)
+
+
+def _result(done, report, source):
+    report = json.loads(report.read_text())
+    return Result(done.returncode, done.stdout, done.stderr, report, source).sound()
 
 
 def python(folder, *words, **extra):

@@ -1,0 +1,1 @@
+"""Record a check's journals once, and diagnose them again without a framework."""

@@ -1,0 +1,43 @@
+"""A whole report, as text and as JSON, without what depends on the machine's speed."""
+
+import dataclasses
+import json
+import re
+
+from dryfit.report import as_json
+from recording.replay import as_text
+
+_WIDEST = 160
+_BY_THE_CLOCK = re.compile(
+    "not computed, all between|cut short to save time|not every step with|the backward pass of some"
+)
+
+
+def snapshot_of(outcome):
+    outcome = dataclasses.replace(outcome, report=_steady(outcome.report))
+    report = json.loads(as_json.render(outcome))
+    return f"{as_text(outcome)}\n--- status {outcome.status()} ---\n\n{_folded(report)}\n"
+
+
+def _steady(report):
+    """A faster machine computes more steps, and gets further in a script that never ends."""
+    covered = report.coverage
+    covered = dataclasses.replace(
+        covered,
+        steps=min(covered.steps, 1) if report.verdict == "partial" else covered.steps,
+        steps_computed=min(covered.steps_computed, 1),
+        not_covered=tuple(gap for gap in covered.not_covered if not _BY_THE_CLOCK.search(gap)),
+    )
+    return dataclasses.replace(report, coverage=covered)
+
+
+def _folded(value, indent=""):
+    """JSON in which whatever fits on a line stays on one."""
+    flat, inner = json.dumps(value), indent + "  "
+    if len(indent + flat) <= _WIDEST or not isinstance(value, (dict, list)):
+        return flat
+    if isinstance(value, list):
+        rows = [inner + _folded(item, inner) for item in value]
+    else:
+        rows = [f'{inner}"{key}": {_folded(item, inner)}' for key, item in value.items()]
+    return "\n".join([flat[0], ",\n".join(rows), indent + flat[-1]])
