@@ -58,7 +58,11 @@ def listener(monkeypatch):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             heard.append(self.requestline + " mutation" * (b"mutation" in sent))
             found = page(self.command, self.path)
-            body = found if isinstance(found, bytes) else json.dumps(found).encode()
+            body = (
+                found
+                if isinstance(found, bytes)
+                else json.dumps({} if found is None else found).encode()
+            )
             self.send_response(404 if found is None else 200)
             headers = {"Content-Length": len(body), "ETag": "tag", "X-Repo-Commit": "1" * 40}
             for name, value in (headers | {"X-Error-Code": "RepoNotFound"}).items():
