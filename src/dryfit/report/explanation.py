@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import TextIO
 
 import click
 
 from dryfit.findings import Finding, Report, When
-from dryfit.report.text import printable
+from dryfit.report.text import WIDEST, encodable, printable, wrap
 from dryfit.wording import counted
 
-_WIDEST = 100
 _PHASES = {
     "train": "in training",
     "validation": "in validation",
@@ -23,17 +21,16 @@ _PHASES = {
     "build": "while building the model",
     "load": "while loading weights",
 }
-# Shapes and code stay whole, so that they can be copied and searched for.
-_WHOLE = re.compile(r"\[[^\[\]]{0,80}\]|`[^`]{0,400}`")
+_SHAPE_OR_CODE = re.compile(r"\[[^\[\]]{0,80}\]|`[^`]{0,400}`")
 
 
 def show_explanation(report: Report, sources: Mapping[str, str], stream: TextIO) -> None:
     """Rich is not used: importing it would take a third of the command's time."""
-    is_terminal, encoding = stream.isatty(), stream.encoding or "utf-8"
-    width = min(shutil.get_terminal_size().columns, _WIDEST) if is_terminal else _WIDEST
+    is_terminal = stream.isatty()
+    width = min(shutil.get_terminal_size().columns, WIDEST) if is_terminal else WIDEST
     text = "\n".join(_lines(report, sources, width))
     coloured = is_terminal and not os.environ.get("NO_COLOR")
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), stream, color=coloured)
+    click.echo(encodable(text, stream), stream, color=coloured)
 
 
 def _lines(report: Report, sources: Mapping[str, str], width: int) -> Iterator[str]:
@@ -72,9 +69,5 @@ def _when(when: When) -> Iterator[str]:
 
 
 def _wrapped(label: str, colour: str | None, text: str, width: int) -> Iterator[str]:
-    glued = _WHOLE.sub(lambda whole: whole[0].replace(" ", "\0"), printable(text))
-    room = max(width - len(label), 30)
-    rows = textwrap.wrap(glued, room, break_long_words=False, break_on_hyphens=False)
-    for number, row in enumerate(rows):
-        lead = " " * len(label) if number else click.style(label, colour, bold=True)
-        yield lead + row.replace("\0", " ")
+    for number, (lead, row) in enumerate(wrap(label, text, width, _SHAPE_OR_CODE)):
+        yield (lead if number else click.style(lead, colour, bold=True)) + row

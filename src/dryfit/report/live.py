@@ -3,40 +3,33 @@
 from __future__ import annotations
 
 import codecs
-import os
-import shutil
 import time
 from contextlib import suppress
 from typing import TextIO
 
+from dryfit.report.progress import StatusLine
 from dryfit.report.text import printable
-
-_ERASE_LINE = "\r\x1b[2K"
-_REDRAW_SECONDS = 0.2
 
 
 class Live:
     """`aside` takes all but findings, so that the report's stream holds nothing else."""
 
     def __init__(self, aside: TextIO, findings: TextIO) -> None:
-        self._aside, self._findings = aside, findings
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        self._animated = aside.isatty() and not plain
+        self._line, self._findings = StatusLine(aside), findings
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._started = time.monotonic()
-        self._drawn_at: float | None = None
         self._at_line_start = True
         self._script_spoke = False
 
     def output(self, chunk: bytes) -> None:
         text = self._decoder.decode(chunk)
         if text:
-            self._write(text)
+            self._line.write(text)
             self._at_line_start, self._script_spoke = text.endswith("\n"), True
 
     def say(self, message: str) -> None:
         self._new_line()
-        self._write(f"dryfit: {printable(message)}\n")
+        self._line.write(f"dryfit: {printable(message)}\n")
 
     def loading_is_slow(self, seconds_left: float) -> None:
         self.say(
@@ -64,10 +57,8 @@ class Live:
         *,
         searching: bool,
     ) -> None:
-        now = time.monotonic()
-        if not self._animated or not self._at_line_start:
-            return  # the script may be drawing a bar of its own on this line
-        if self._drawn_at is not None and now - self._drawn_at < _REDRAW_SECONDS:
+        # In the middle of a line, the script may be drawing a bar of its own.
+        if not self._at_line_start or not self._line.is_due():
             return
         doing = (
             "searching the data"
@@ -82,26 +73,17 @@ class Live:
             else ""
         )
         left = "" if seconds_left is None else f", about {_duration(seconds_left)} left"
-        line = f"dryfit: {doing}{read}, {now - self._started:.0f} s{left}"
-        self._write(f"\x1b[2m{line[: shutil.get_terminal_size().columns - 1]}\x1b[0m")
-        self._drawn_at = now
+        self._line.draw(f"{doing}{read}, {time.monotonic() - self._started:.0f} s{left}")
 
     def finish(self, traceback: str) -> None:
         self._new_line()
-        self._write(traceback)
+        self._line.write(traceback)
         if self._script_spoke or traceback:
-            self._write(" end of the script's output ".center(72, "-") + "\n")
+            self._line.write(" end of the script's output ".center(72, "-") + "\n")
 
     def _new_line(self) -> None:
-        self._write("" if self._at_line_start else "\n")
+        self._line.write("" if self._at_line_start else "\n")
         self._at_line_start = True
-
-    def _write(self, text: str) -> None:
-        erase, self._drawn_at = "" if self._drawn_at is None else _ERASE_LINE, None
-        encoding = self._aside.encoding or "utf-8"
-        with suppress(OSError):  # a closed pipe must not cost the report
-            self._aside.write(erase + text.encode(encoding, "backslashreplace").decode(encoding))
-            self._aside.flush()
 
 
 def _duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""A scan's progress bar. It is drawn only on a terminal, and erased at the end."""
+"""The progress line of a check or a scan. It is drawn only on a terminal, and erased at the end."""
 
 from __future__ import annotations
 
@@ -8,36 +8,54 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
+from dryfit.report.text import encodable
+
 _ERASE_LINE = "\r\x1b[2K"
-_REDRAW_SECONDS = 0.1
+_REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24
+
+
+class StatusLine:
+    """A last line that is drawn over and over, and gives way to anything else that is written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._stream, self._animated = stream, stream.isatty() and not plain
+        self._drawn_at: float | None = None
+
+    def is_due(self) -> bool:
+        is_stale = self._drawn_at is None or time.monotonic() - self._drawn_at >= _REDRAW_SECONDS
+        return self._animated and is_stale
+
+    def draw(self, text: str) -> None:
+        if self._animated:
+            line = f"dryfit: {text}"[: shutil.get_terminal_size().columns - 1]
+            self.write(f"\x1b[2m{line}\x1b[0m")
+            self._drawn_at = time.monotonic()
+
+    def write(self, text: str) -> None:
+        erase, self._drawn_at = "" if self._drawn_at is None else _ERASE_LINE, None
+        with suppress(OSError):  # a closed pipe must not cost the report
+            self._stream.write(erase + encodable(text, self._stream))
+            self._stream.flush()
 
 
 class ProgressBar:
     def __init__(self, stream: TextIO) -> None:
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        self._stream = stream if stream.isatty() and not plain else None
+        self._line = StatusLine(stream)
         self._started: float | None = None
-        self._drawn_at = 0.0
 
     def say(self, doing: str) -> None:
-        self._draw(f"dryfit: {doing}")
+        self._line.draw(doing)
 
     def advance(self, done: int, total: int) -> None:
-        now = time.monotonic()
-        self._started = self._started or now
-        if now - self._drawn_at < _REDRAW_SECONDS or not total:
-            return
-        self._drawn_at, spent = now, now - self._started
-        bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "-")
-        left = f", {spent * (total - done) / done:.0f} s left" if done and spent > 1 else ""
-        self._draw(f"dryfit: [{bar}] {done:,} of {total:,} files{left}")
+        is_first = self._started is None
+        self._started = self._started or time.monotonic()
+        if total and (is_first or self._line.is_due()):
+            spent = time.monotonic() - self._started
+            bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "-")
+            left = f", {spent * (total - done) / done:.0f} s left" if done and spent > 1 else ""
+            self._line.draw(f"[{bar}] {done:,} of {total:,} files{left}")
 
     def close(self) -> None:
-        self._draw("")
-
-    def _draw(self, line: str) -> None:
-        if self._stream is not None:
-            with suppress(OSError):
-                self._stream.write(_ERASE_LINE + line[: shutil.get_terminal_size().columns - 1])
-                self._stream.flush()
+        self._line.write("")

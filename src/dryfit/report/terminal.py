@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
@@ -15,12 +14,11 @@ from dryfit.findings import Finding, Operand, Report
 from dryfit.report import phrases
 from dryfit.report.outcome import Outcome
 from dryfit.report.summary import work_text, writes_text
-from dryfit.report.text import printable
+from dryfit.report.text import WIDEST, encodable, printable, wrap
 from dryfit.wording import counted, shape_text
 
 _MOST_SAMPLES = 8
 _MOST_TRAIL_STEPS = 8
-_WIDEST = 100
 _COLOURS = {
     "error": "bold red",
     "warning": "bold yellow",
@@ -37,10 +35,9 @@ def show(lines_for: Callable[[int], Iterable[Text]], stream: TextIO) -> None:
     """`lines_for` is given the width to fill."""
     colours: Any = None if os.environ.get("NO_COLOR") else "auto"
     console = Console(file=stream, color_system=colours, force_jupyter=False)
-    width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST
-    encoding = stream.encoding or "utf-8"
+    width = min(console.width, WIDEST) if console.is_terminal else WIDEST
     for line in lines_for(width):
-        line.plain = line.plain.encode(encoding, "backslashreplace").decode(encoding)
+        line.plain = encodable(line.plain, stream)
         console.print(line, soft_wrap=True)
 
 
@@ -54,20 +51,8 @@ def _lines_of(outcome: Outcome, width: int) -> Iterator[Text]:
 
 
 def wrapped(label: str, style: str, text: str, width: int) -> Iterator[Text]:
-    """Paths and shapes stay whole, so that they can be copied and searched for."""
-    glued = printable(text)
-    parts = glued.split("[")
-    glued = "[".join([parts[0], *(_glue(part) for part in parts[1:])])
-    rows = textwrap.wrap(
-        glued, max(width - len(label), 30), break_long_words=False, break_on_hyphens=False
-    )
-    for number, row in enumerate(rows or [""]):
-        yield Text.assemble((" " * len(label) if number else label, style), row.replace("\0", " "))
-
-
-def _glue(after_bracket: str) -> str:
-    inside, bracket, rest = after_bracket.partition("]")
-    return inside.replace(" ", "\0") + bracket + rest if bracket else after_bracket
+    for lead, row in wrap(label, text, width):
+        yield Text.assemble((lead, style), row)
 
 
 def finding_lines(
