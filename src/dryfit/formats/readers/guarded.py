@@ -6,9 +6,9 @@ import os
 import re
 import traceback
 
-from dryfit.evidence.survey import Flaw, Item, Reading
+from dryfit.evidence.survey import Array, Flaw, Item, Reading
 from dryfit.formats import limits, readers
-from dryfit.formats.byte_sources import ByteSource
+from dryfit.formats.byte_sources import ByteSource, LocalFile
 from dryfit.formats.readers import signatures
 from dryfit.formats.request import Request, Unread, Unreadable
 
@@ -28,6 +28,16 @@ def read(module: str, noun: str, source: ByteSource, request: Request) -> Readin
         if not isinstance(error, Unread) and (impostor := signatures.impostor(source.head)):
             return Item(flaw=Flaw(f"not {noun} but {impostor}"))
         return item_for(error, noun)
+
+
+def array_in(path: str, suffix: str) -> Array | None:
+    """The array in a local file, read as the format of `suffix`. None if it cannot be loaded."""
+    try:
+        with open(path, "rb") as file:
+            item = read(*readers.FORMATS[suffix], LocalFile(file.fileno()), Request())
+    except OSError:
+        return None
+    return item.array("") if isinstance(item, Item) and not item.gap else None
 
 
 def item_for(error: Exception, noun: str) -> Item:

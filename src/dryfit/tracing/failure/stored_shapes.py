@@ -7,12 +7,11 @@ import sys
 import wave
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape, Tensor
 from dryfit.system.paths import slashed
-
-_UNREADABLE = (KeyError, OSError, ValueError, EOFError, wave.Error)
 
 
 def stored_samples(files: Sequence[str], detected: Shape) -> list[Tensor]:
@@ -63,15 +62,20 @@ def _neighbours(
 
 
 def _stored_shape(file: str) -> Shape | None:
-    try:
-        if file.endswith(".npy"):
-            return tuple(sys.modules["numpy"].load(file, mmap_mode="r", allow_pickle=False).shape)
-        if file.endswith(".wav"):
-            with wave.open(file) as sound:
-                channels = sound.getnchannels()
-                return (sound.getnframes(), *([channels] if channels > 1 else []))
-        with sys.modules["PIL.Image"].open(file) as image:
-            bands = len(image.getbands())
-            return (image.height, image.width, *([bands] if bands > 1 else []))
-    except _UNREADABLE:
-        return None
+    """As NumPy would hold it: with no axis for a single channel, and no turn for EXIF."""
+    from dryfit.formats.readers.guarded import array_in  # not before a failure
+
+    if file.endswith(".wav"):  # the scan's reader of sound is an optional extra
+        with suppress(OSError, EOFError, wave.Error), wave.open(file) as sound:
+            return _without_single_channel((sound.getnframes(), sound.getnchannels()))
+    elif file.endswith(".npy"):
+        return array.shape if (array := array_in(file, ".npy")) else None
+    # Other loaders than Pillow convert the channels, and then the header does not tell.
+    elif "PIL.Image" in sys.modules and (array := array_in(file, ".png")) and array.kind == "image":
+        size = array.shape[1::-1] if array.turned else array.shape[:2]
+        return _without_single_channel((*size, array.shape[2]))
+    return None
+
+
+def _without_single_channel(shape: Shape) -> Shape:
+    return shape[:-1] if shape[-1] == 1 else shape
