@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dryfit.evidence import codec, messages
+from dryfit.evidence.attributes import NO_ATTRS, Join, Reshape
 from dryfit.evidence.columns import RowBlock, joined
 from dryfit.evidence.data import Field, Row, Rows
 from dryfit.evidence.graph import Ids, Op, Tensor
@@ -31,7 +32,7 @@ def numpy_refuses(action):
     return False
 
 
-def mismatches(kind, *given, **attrs):
+def mismatches(kind, *given, attrs=NO_ATTRS):
     return find_mismatch(Op("op", kind, tuple(map(Tensor, given)), attrs)) is not None
 
 
@@ -40,11 +41,15 @@ def mismatches(kind, *given, **attrs):
 def test_clashes_are_found_where_numpy_refuses(a, b):
     x, y = np.ones(a), np.ones(b)
     assert mismatches("elementwise", a, b) == numpy_refuses(lambda: x + y)
-    assert mismatches("join", a, b, stacks=True) == numpy_refuses(lambda: np.stack([x, y]))
-    assert mismatches("reshape", a, target=(*b, -1)) == numpy_refuses(lambda: x.reshape(*b, -1))
+    assert mismatches("join", a, b, attrs=Join(stacks=True)) == numpy_refuses(
+        lambda: np.stack([x, y])
+    )
+    assert mismatches("reshape", a, attrs=Reshape(target=(*b, -1))) == numpy_refuses(
+        lambda: x.reshape(*b, -1)
+    )
     if a and b:
         assert mismatches("contract", a, b) == numpy_refuses(lambda: x @ y)
-        assert mismatches("join", a, b, axis=-1) == numpy_refuses(
+        assert mismatches("join", a, b, attrs=Join(axis=-1)) == numpy_refuses(
             lambda: np.concatenate([x, y], -1)
         )
 

@@ -8,12 +8,21 @@ from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.datasets import Dataset
+from dryfit.evidence import attributes
 from dryfit.evidence.data import Batch, Feed, Field, Row
 from dryfit.evidence.graph import Ids, Op, Place, Tensor
 from dryfit.evidence.run import Failure, Moment, Trace
 
 HERE = (Place("/project/train.py", 3),)
 FEED = Feed(0, 0, "DataLoader", HERE, length=70, batch_size=16)
+RECORDS = {
+    "layer": attributes.LayerCall,
+    "loss": attributes.Loss,
+    "reduce": attributes.Reduce,
+    "reshape": attributes.Reshape,
+    "signature": attributes.Signature,
+    "window": attributes.Spatial,
+}
 
 
 def data(*shape, key="batch[0]", ids=None):
@@ -23,11 +32,11 @@ def data(*shape, key="batch[0]", ids=None):
 
 
 def op(kind, *inputs, name="op", **attrs):
-    return Op(name, kind, inputs, attrs, HERE)
+    return Op(name, kind, inputs, RECORDS.get(kind, attributes.Attrs)(**attrs), HERE)
 
 
 def out(made, *shape):
-    learned = "makes" in made.attrs or any(tensor.learned for tensor in made.inputs)
+    learned = made.attrs.makes is not None or any(tensor.learned for tensor in made.inputs)
     return Tensor(shape, op=made, fed=any(t.fed for t in made.inputs), learned=learned)
 
 

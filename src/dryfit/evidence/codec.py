@@ -11,14 +11,14 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dryfit.evidence import data, graph, run
+from dryfit.evidence import attributes, data, graph, run
 from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Ids
 
 _CLASSES: dict[str, Any] = {
     name: value
-    for module in (data, graph, run)
+    for module in (attributes, data, graph, run)
     for name, value in vars(module).items()
     if dataclasses.is_dataclass(value)
 }

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, TypeVar
+
+from dryfit.evidence.attributes import NO_ATTRS, Attrs
 
 Shape = tuple[int, ...]
 ANY = -1  # the size of an axis that is unknown, or free to vary
@@ -15,28 +17,29 @@ VOID_IDS = (-100, -1, 255)
 OpKind = Literal[
     "copy",  # same values and shape: casts, moves, detaches
     "elementwise",  # broadcasts its inputs
-    "reshape",  # `target`, `squeezes_all`
-    "permute",  # `order`
-    "window",  # `channel_axis`, `kernel`, `stride`, `padding`, `dilation`, `transposed`
-    "resize",  # `channel_axis`; `to_size` where the size is given rather than a factor
+    "reshape",
+    "permute",
+    "window",  # a convolution or pooling
+    "resize",
     "pad",  # keeps every axis in place and may change its size: pads, crops, tiles, splits
-    "contract",  # `equation` as in einsum; a matrix product without it
-    "join",  # `axis`, `stacks`
-    "reduce",  # `axes`
-    "index",  # `axes`: the input axis behind each output axis, or None; `asked` sizes
+    "contract",  # an einsum or a matrix product
+    "join",  # concatenates or stacks
+    "reduce",
+    "index",  # slices
     "select",  # keeps rows by value; the last input is the mask
-    "lookup",  # the first input holds ids below `limit`
-    "layer",  # keeps its input's axes but for `makes`, or follows `axes`
-    "loss",  # inputs are prediction and target; `wants` is "ids", "one-hot" or "same"
+    "lookup",  # the first input holds ids
+    "layer",  # a layer that is recorded whole
+    "loss",  # the inputs are the prediction and the target
     "create",  # a tensor of a size that the code states
     "assign",  # writes the second input into the first
     "batch",  # stacks samples
-    "signature",  # holds data to the shapes in `expects`; `inferred_from` counts batches
+    "signature",  # checks data against declared or inferred shapes
     "pairing",  # its inputs must have the same number of rows
     "checkpoint",  # inputs alternate: the model's weight, the saved weight
     "other",  # not known, so trails end here
 ]
 TensorRole = Literal["", "data", "parameter", "declared", "saved"]
+_Attrs = TypeVar("_Attrs", bound=Attrs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ class Library:
 
 @dataclass(frozen=True, slots=True)
 class Ids:
-    """The range of a tensor of whole numbers. Voids are listed apart so they hide nothing."""
+    """The range of a tensor of whole numbers. Those in `VOID_IDS` are left out of it and listed."""
 
     low: int
     high: int
@@ -91,7 +94,7 @@ class Layer:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Tensor:
-    """A tensor's shape and descent. Its values are not kept."""
+    """A tensor's shape, and the operation that made it. Its values are not kept."""
 
     shape: Shape
     dtype: str = ""
@@ -110,20 +113,19 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Op:
-    """One operation. `Kind` lists the `attrs` of each kind, and any kind may have these:
-
-    `expects`: for each input, the shape that it must have, or None.
-    `makes`: the output axis whose size the layer sets.
-    `limit`: one more than the largest id allowed, with `allowed` for ids that are skipped.
-    """
+    """One operation. `attributes.py` has the records that `attrs` may be."""
 
     name: str
     kind: OpKind
     inputs: tuple[Tensor, ...] = field(default=(), repr=False)
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Attrs = NO_ATTRS
     at: Stack = ()
     layer: Layer | None = None
     library: Library | None = None
+
+    def get(self, record: type[_Attrs]) -> _Attrs:
+        """Its attributes if they are of that type, and otherwise that type's defaults."""
+        return self.attrs if isinstance(self.attrs, record) else record()
 
     @property
     def id_input(self) -> Tensor:

@@ -6,6 +6,7 @@ import math
 import re
 from typing import Any
 
+from dryfit.evidence.attributes import LayerCall, Reshape
 from dryfit.evidence.graph import ANY
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
@@ -32,12 +33,12 @@ def _call(tensor: Any, pattern: str, sizes: dict[str, Any]) -> Call:
     groups = [group.strip("()").split() for group in _GROUP.findall(pattern.split("->")[0])]
     name = f"the pattern {pattern!r}"
     if len(groups) != len(arrays.shape_of(tensor)):
-        return Call(name, "layer", [tensor], {"expects": ((ANY,) * len(groups),)})
+        return Call(name, "layer", [tensor], LayerCall(expects=((ANY,) * len(groups),)))
     shape = arrays.shape_of(tensor)
     for axis, group in enumerate(groups):
         stated = [sizes.get(part, int(part) if part.isdigit() else ANY) for part in group]
         known = math.prod(size for size in stated if size != ANY)
         if shape[axis] % known if ANY in stated else shape[axis] != known:
             target = (*shape[:axis], *stated, *shape[axis + 1 :])
-            return Call(name, "reshape", [tensor], {"target": target})
+            return Call(name, "reshape", [tensor], Reshape(target=target))
     return Call(name, "other", [tensor])

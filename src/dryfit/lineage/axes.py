@@ -6,6 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from dryfit.evidence.attributes import (
+    Contract,
+    Index,
+    Join,
+    LayerCall,
+    Lookup,
+    Permute,
+    Reduce,
+    Select,
+    Spatial,
+)
 from dryfit.evidence.graph import ANY, Op, Tensor
 from dryfit.lineage import shapes
 
@@ -51,8 +62,14 @@ class AxisStep:
     @property
     def position(self) -> int:
         """Which spatial axis of a window or resize this is."""
-        index, channels = self.after.index, self.op.attrs.get("channel_axis", 1)
+        index, channels = self.after.index, self.op.get(Spatial).channel_axis
         return index - (channels + 1 if channels < index else 1)
+
+    @property
+    def asked(self) -> int:
+        """The length that a slice asked for on this axis, or 0."""
+        asked = self.op.get(Index).asked
+        return (asked[self.after.index] if asked else None) or 0
 
 
 @dataclass(frozen=True)
@@ -111,7 +128,7 @@ def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
 
 
 def _step_back(op: Op, axis: Axis) -> AxisStep:
-    rank, makes = len(axis.tensor.shape), op.attrs.get("makes")
+    rank, makes = len(axis.tensor.shape), op.attrs.makes
     if makes is not None and axis.index == makes % rank:
         return AxisStep(op, axis, "made")
     if op.kind == "create":
@@ -179,7 +196,7 @@ def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
 
 
 def _permute(op: Op, axis: Axis) -> AxisStep | None:
-    order, source = op.attrs.get("order"), op.inputs[0]
+    order, source = op.get(Permute).order, op.inputs[0]
     if order is not None and len(order) == len(source.shape) == len(axis.tensor.shape):
         return _from(op, axis, source, order[axis.index])
     unique = source.shape.count(axis.size) == 1
@@ -188,16 +205,16 @@ def _permute(op: Op, axis: Axis) -> AxisStep | None:
 
 def _spatial(op: Op, axis: Axis) -> AxisStep | None:
     step = _in_place(op, axis)
-    channels = op.attrs.get("channel_axis", 1)
+    channels = op.get(Spatial).channel_axis
     if step is None or axis.index == channels or (axis.index == 0 and channels != -1):
         return step
-    if op.attrs.get("to_size"):
+    if op.get(Spatial).to_size:
         return AxisStep(op, axis, "fixed")
     return AxisStep(op, axis, "windowed" if op.kind == "window" else "scaled", step.before)
 
 
 def _contract(op: Op, axis: Axis) -> AxisStep | None:
-    spelled = shapes.letters_of(op.attrs.get("equation"), [t.shape for t in op.inputs])
+    spelled = shapes.letters_of(op.get(Contract).equation, [t.shape for t in op.inputs])
     if spelled is None or len(spelled[1]) != len(axis.tensor.shape):
         return None
     letter = spelled[1][axis.index]
@@ -212,8 +229,8 @@ def _contract(op: Op, axis: Axis) -> AxisStep | None:
 
 
 def _join(op: Op, axis: Axis) -> AxisStep | None:
-    joined, index = op.attrs.get("axis", 0) % len(axis.tensor.shape), axis.index
-    if op.attrs.get("stacks"):
+    joined, index = op.get(Join).axis % len(axis.tensor.shape), axis.index
+    if op.get(Join).stacks:
         if index == joined:
             return AxisStep(op, axis, "stacked")
         index -= index > joined
@@ -226,7 +243,7 @@ def _join(op: Op, axis: Axis) -> AxisStep | None:
 def _reduce(op: Op, axis: Axis) -> AxisStep | None:
     source = op.inputs[0]
     rank = len(source.shape)
-    reduced = {n % rank for n in op.attrs.get("axes") or range(rank)} if rank else set()
+    reduced = {n % rank for n in op.get(Reduce).axes or range(rank)} if rank else set()
     if rank == len(axis.tensor.shape):
         return AxisStep(op, axis, "inserted") if axis.index in reduced else _in_place(op, axis)
     kept = [n for n in range(rank) if n not in reduced]
@@ -236,7 +253,7 @@ def _reduce(op: Op, axis: Axis) -> AxisStep | None:
 
 
 def _index(op: Op, axis: Axis) -> AxisStep | None:
-    axes = op.attrs.get("axes")
+    axes = op.get(Index).axes
     if axes is None or len(axes) != len(axis.tensor.shape):
         return None
     if axes[axis.index] is None:
@@ -245,7 +262,7 @@ def _index(op: Op, axis: Axis) -> AxisStep | None:
 
 
 def _select(op: Op, axis: Axis) -> AxisStep | None:
-    at, source = op.attrs.get("axis", 0), op.inputs[0]
+    at, source = op.get(Select).axis, op.inputs[0]
     if axis.index == at:
         return AxisStep(op, axis, "selected")
     if at is None or len(op.inputs) == 1:
@@ -256,9 +273,9 @@ def _select(op: Op, axis: Axis) -> AxisStep | None:
 
 def _lookup(op: Op, axis: Axis) -> AxisStep | None:
     ids, rank = op.inputs[0], len(axis.tensor.shape)
-    if op.attrs.get("one_hot") and axis.index == rank - 1:
+    if op.get(Lookup).one_hot and axis.index == rank - 1:
         return AxisStep(op, axis, "created")
-    start = op.attrs.get("table_axis", 0) if len(op.inputs) > 1 else 0
+    start = (op.get(Lookup).table_axis or 0) if len(op.inputs) > 1 else 0
     if len(op.inputs) == 1 or rank == len(ids.shape) == len(op.inputs[1].shape):
         return _from(op, axis, ids, axis.index)
     if start <= axis.index < start + len(ids.shape):
@@ -269,9 +286,9 @@ def _lookup(op: Op, axis: Axis) -> AxisStep | None:
 
 
 def _layer(op: Op, axis: Axis) -> AxisStep | None:
-    if "axes" not in op.attrs:
+    maps, slot = op.get(LayerCall).axes, axis.tensor.slot
+    if maps is None:
         return _in_place(op, axis)
-    maps, slot = op.attrs["axes"], axis.tensor.slot
     if slot >= len(maps) or len(maps[slot]) != len(axis.tensor.shape):
         return None
     index = maps[slot][axis.index]
@@ -309,6 +326,6 @@ def is_batch(trail: Trail) -> bool:
     if trail.having("cut", "windowed", "scaled"):
         return False
     for step in trail.steps:
-        if step.before is not None and step.op.attrs.get("batch_axis") is not None:
-            return bool(step.before.index == step.op.attrs["batch_axis"])
+        if step.before and (batch_axis := step.op.get(LayerCall).batch_axis) is not None:
+            return step.before.index == batch_axis
     return trail.ending == "data" and trail.origin.index == 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 
+from dryfit.evidence.attributes import Spatial
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import AxisStep, Trail
 
@@ -19,8 +20,8 @@ def resizing(trail: Trail) -> list[AxisStep]:
 def factor(step: AxisStep) -> Fraction:
     """By how much a hop divides the size."""
     if step.relation == "windowed":
-        stride = shapes.window_of(step.op.attrs, step.position)[1]
-        return Fraction(1, stride) if step.op.attrs.get("transposed") else Fraction(stride)
+        stride = shapes.stride_of(step.op.get(Spatial), step.position)
+        return Fraction(1, stride) if step.op.get(Spatial).transposed else Fraction(stride)
     if step.relation == "scaled" and step.before and step.before.size > 0 and step.after.size > 0:
         return Fraction(step.before.size, step.after.size).limit_denominator(16)
     return Fraction(1)
@@ -44,8 +45,8 @@ def deepest_stride(trail: Trail) -> int:
 
 def after(step: AxisStep, size: int) -> int:
     """The hop's output for another input size."""
-    if step.relation == "windowed" and not step.op.attrs.get("transposed"):
-        return shapes.after_window(size, step.op.attrs, step.position)
+    if step.relation == "windowed" and not step.op.get(Spatial).transposed:
+        return shapes.after_window(size, step.op.get(Spatial), step.position)
     before = step.before.size if step.before else size
     return step.after.size + int((size - before) / factor(step))
 

@@ -8,6 +8,17 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
+from dryfit.evidence.attributes import (
+    Contract,
+    Join,
+    Loss,
+    Other,
+    Permute,
+    Reduce,
+    Reshape,
+    Select,
+    Spatial,
+)
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 
@@ -45,7 +56,7 @@ def _between(left: Tensor, right: Tensor, *, broadcasts: bool) -> Mismatch | Non
 
 
 def _unexpected(op: Op) -> Mismatch | None:
-    for tensor, pattern in zip(op.inputs, op.attrs.get("expects", ()), strict=False):
+    for tensor, pattern in zip(op.inputs, op.attrs.expects, strict=False):
         if pattern is not None and (
             mismatch := _between(tensor, _declared(op, pattern), broadcasts=False)
         ):
@@ -54,9 +65,9 @@ def _unexpected(op: Op) -> Mismatch | None:
 
 
 def _out_of_range(op: Op) -> Mismatch | None:
-    if "limit" not in op.attrs or op.id_input.ids is None:
+    if not op.attrs.has_limit or op.id_input.ids is None:
         return None
-    bad = op.id_input.ids.outside(op.attrs["limit"], op.attrs.get("allowed", ()))
+    bad = op.id_input.ids.outside(op.attrs.limit, op.attrs.allowed)
     return Mismatch("range", op.id_input) if bad else None
 
 
@@ -72,7 +83,7 @@ def _assign(op: Op) -> Mismatch | None:
 
 
 def _join(op: Op) -> Mismatch | None:
-    joined = None if op.attrs.get("stacks") else op.attrs.get("axis", 0)
+    joined = None if op.get(Join).stacks else op.get(Join).axis
 
     def rest(tensor: Tensor) -> Shape:
         free = None if joined is None else joined % (len(tensor.shape) or 1)
@@ -89,7 +100,7 @@ def _join(op: Op) -> Mismatch | None:
 
 
 def _contract(op: Op) -> Mismatch | None:
-    spelled = shapes.letters_of(op.attrs.get("equation"), [t.shape for t in op.inputs])
+    spelled = shapes.letters_of(op.get(Contract).equation, [t.shape for t in op.inputs])
     terms = list(zip(op.inputs, spelled[0], strict=True)) if spelled else []
     for tensor, term in terms:
         if len(term) != len(tensor.shape):
@@ -108,15 +119,15 @@ def _contract(op: Op) -> Mismatch | None:
 
 def _loss(op: Op) -> Mismatch | None:
     prediction, target = op.inputs[:2]
-    have, lenient = target.shape, op.attrs.get("lenient", False)
-    if op.attrs["wants"] != "ids":
+    have, lenient = target.shape, op.get(Loss).lenient
+    if op.get(Loss).wants != "ids":
         if lenient and have == prediction.shape[:-1] and prediction.shape[-1:] == (1,):
             return None
         exact = _between(prediction, target, broadcasts=False)
         return (
             exact if exact is None or exact.kind == "axes" else Mismatch("rank", prediction, target)
         )
-    classes = op.attrs["class_axis"] % (len(prediction.shape) or 1)
+    classes = op.get(Loss).class_axis % (len(prediction.shape) or 1)
     kept = [axis for axis in range(len(prediction.shape)) if axis != classes]
     if lenient and len(have) == len(prediction.shape) and have[-1:] == (1,):
         have = have[:-1]
@@ -132,43 +143,43 @@ def _loss(op: Op) -> Mismatch | None:
 
 
 def _reshape(op: Op) -> Mismatch | None:
-    target = op.attrs.get("target")
+    target = op.get(Reshape).target
     if target is None or shapes.fits_reshape(op.inputs[0].shape, target):
         return None
     return Mismatch("count", op.inputs[0], _declared(op, target))
 
 
 def _permute(op: Op) -> Mismatch | None:
-    order, source = op.attrs.get("order"), op.inputs[0]
+    order, source = op.get(Permute).order, op.inputs[0]
     if not order or sorted(order) == list(range(len(source.shape))):
         return None
     return Mismatch("rank", source, _declared(op, (ANY,) * max(len(order), max(order) + 1)))
 
 
 def _reduce(op: Op) -> Mismatch | None:
-    needed = max((n + 1 if n >= 0 else -n for n in op.attrs.get("axes") or ()), default=0)
+    needed = max((n + 1 if n >= 0 else -n for n in op.get(Reduce).axes), default=0)
     lacks_axis = needed > len(op.inputs[0].shape)
     return Mismatch("rank", op.inputs[0], _declared(op, (ANY,) * needed)) if lacks_axis else None
 
 
 def _window(op: Op) -> Mismatch | None:
-    source, channels = op.inputs[0], op.attrs["channel_axis"]
+    source, channels = op.inputs[0], op.get(Spatial).channel_axis
     spatial = [n for n in range(len(source.shape)) if n != channels and (n or channels == 0)]
     small = [
         (axis, position)
         for position, axis in enumerate(spatial)
         if source.shape[axis] != ANY
-        and shapes.after_window(source.shape[axis], op.attrs, position) < 1
+        and shapes.after_window(source.shape[axis], op.get(Spatial), position) < 1
     ]
     return (
         Mismatch("window", source, None, tuple(small))
-        if small and not op.attrs.get("transposed")
+        if small and not op.get(Spatial).transposed
         else None
     )
 
 
 def _select(op: Op) -> Mismatch | None:
-    at = op.attrs.get("axis")
+    at = op.attrs.axis if isinstance(op.attrs, Select) else None
     if len(op.inputs) != 2 or at is None:
         return None
     source, mask = op.inputs
@@ -185,7 +196,7 @@ def _pairing(op: Op) -> Mismatch | None:
 
 
 def _asserted(op: Op) -> Mismatch | None:
-    return _assign(op) if op.attrs.get("asserts") else None
+    return _assign(op) if op.get(Other).asserts else None
 
 
 _FINDERS: dict[str, Callable[[Op], Mismatch | None]] = {

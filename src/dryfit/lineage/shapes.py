@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
+from dryfit.evidence.attributes import Spatial
 from dryfit.evidence.graph import ANY, Shape
 
 _UNKNOWN = 1_000_003  # a prime that stands for an unknown size in products
@@ -71,25 +70,26 @@ def order_between(have: Shape, want: Shape) -> Shape | None:
     return tuple(next(rest) if axis is None else axis for axis in order)
 
 
-def _entry(values: Any, position: int, default: int) -> int:
+def _entry(values: Shape | str, position: int, default: int) -> int:
     known = isinstance(values, tuple) and position < len(values)
     return int(values[position]) if known else default
 
 
-def window_of(attrs: Mapping[str, Any], position: int) -> tuple[int, int, int | None]:
-    """The span, stride and padding of a window along one spatial axis. None pads to fit."""
-    kernel, padding = _entry(attrs.get("kernel"), position, 1), attrs.get("padding")
-    span = (kernel - 1) * _entry(attrs.get("dilation"), position, 1) + 1
-    stride = _entry(attrs.get("stride"), position, 1)
-    return span, stride, None if padding == "same" else _entry(padding, position, 0)
+def span_of(window: Spatial, position: int) -> int:
+    """How far a window reaches along one spatial axis."""
+    return (_entry(window.kernel, position, 1) - 1) * _entry(window.dilation, position, 1) + 1
 
 
-def after_window(size: int, attrs: Mapping[str, Any], position: int) -> int:
-    span, stride, padding = window_of(attrs, position)
-    if padding is None:
+def stride_of(window: Spatial, position: int) -> int:
+    return _entry(window.stride, position, 1)
+
+
+def after_window(size: int, window: Spatial, position: int) -> int:
+    stride = stride_of(window, position)
+    if window.padding == "same":
         return -(-size // stride)
-    room = size + 2 * padding - span
-    return (-(-room // stride) if attrs.get("ceil") else room // stride) + 1
+    room = size + 2 * _entry(window.padding, position, 0) - span_of(window, position)
+    return (-(-room // stride) if window.ceil else room // stride) + 1
 
 
 def letters_of(equation: str | None, shapes: list[Shape]) -> tuple[list[str], str] | None:

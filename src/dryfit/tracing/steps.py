@@ -160,7 +160,7 @@ class Steps:
         if step is None or self._session.plan.real:
             return
         step.limits.learn(op)
-        if ids is not None and is_overflow(ids, op.attrs["limit"]):
+        if ids is not None and is_overflow(ids, op.attrs.limit):
             step.limits.note_screening(self._session.recorder.outputs)
             self._overflow(op, ids, step)
 

@@ -12,6 +12,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall, Loss, Spatial
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
@@ -37,7 +38,7 @@ def explain(case: Case) -> Diagnosis | None:
         return _batch_first(case, op, mismatch, mismatch.right) or _for_layer(
             case, op, mismatch, mismatch.right
         )
-    if op.attrs.get("wants") == "ids":
+    if op.get(Loss).wants == "ids":
         return _class_axis(case, op, mismatch.left, mismatch.right)
     return _for_operands(case, op, mismatch.left, mismatch.right)
 
@@ -46,7 +47,7 @@ def _channels_first(case: Case, op: Op, mismatch: Mismatch) -> Diagnosis | None:
     """An image three rows high with dozens of channels runs out of rows within a layer or two."""
     origin = follow(Axis(mismatch.left, mismatch.pairs[0][0])).origin
     image = origin.tensor
-    if op.attrs.get("channel_axis") != 3 or len(image.shape) != 4 or origin.index != 1:
+    if op.get(Spatial).channel_axis != 3 or len(image.shape) != 4 or origin.index != 1:
         return None
     if image.op is not None or origin.size not in (1, 3, 4) or min(image.shape[2:]) <= 4:
         return None
@@ -61,7 +62,7 @@ def _channels_first(case: Case, op: Op, mismatch: Mismatch) -> Diagnosis | None:
 
 def _batch_first(case: Case, op: Op, mismatch: Mismatch, wanted: Tensor) -> Diagnosis | None:
     """A state or mask fits the input's other leading axis."""
-    given, batch_axis = op.inputs[0], op.attrs.get("batch_axis")
+    given, batch_axis = op.inputs[0], op.get(LayerCall).batch_axis
     if batch_axis is None or mismatch.left is given or len(given.shape) != 3:
         return None
     read, other = given.shape[batch_axis], given.shape[1 - batch_axis]
@@ -119,7 +120,7 @@ def _has_batch_elsewhere(tensor: Tensor) -> bool:
 
 def _class_axis(case: Case, op: Op, scores: Tensor, target: Tensor) -> Diagnosis | None:
     rank = len(scores.shape)
-    read = op.attrs["class_axis"] % rank
+    read = op.get(Loss).class_axis % rank
     for axis in range(rank)[::-1]:
         wanted = (*target.shape[:read], scores.shape[axis], *target.shape[read:])
         order = shapes.order_between(scores.shape, wanted)
@@ -171,7 +172,7 @@ def _transposed_factor(case: Case, left: Tensor, right: Tensor) -> Diagnosis | N
 def suspect(case: Case) -> Diagnosis | None:
     """A sequence layer that takes a loader's batch axis for time raises nothing."""
     op, batch = case.op, case.batch
-    batch_axis = op.attrs.get("batch_axis") if op and op.inputs else None
+    batch_axis = op.get(LayerCall).batch_axis if op and op.inputs else None
     if op is None or batch_axis is None or not batch.rows or len(op.inputs[0].shape) != 3:
         return None
     given = op.inputs[0]

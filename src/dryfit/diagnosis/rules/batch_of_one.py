@@ -12,6 +12,7 @@ from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall, Reshape
 from dryfit.evidence.graph import Place
 from dryfit.lineage.axes import ancestors
 from dryfit.source import flow
@@ -38,7 +39,7 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _batch_norm(case: Case) -> Diagnosis | None:
     op = case.op
-    if op is None or case.mismatch is not None or not op.attrs.get("batch_statistics"):
+    if op is None or case.mismatch is not None or not op.get(LayerCall).batch_statistics:
         return None
     if op.inputs[0].shape[:1] != (1,):
         return None
@@ -63,7 +64,7 @@ def _traced_squeeze(case: Case) -> Diagnosis | None:
         return None
     for tensor in ancestors(*inputs):
         op = tensor.op
-        if op and op.attrs.get("squeezes_all") and _loses_batch(case, op.inputs[0].shape):
+        if op and op.get(Reshape).squeezes_all and _loses_batch(case, op.inputs[0].shape):
             before, after = words.shape(op.inputs[0].shape), words.shape(tensor.shape)
             return Diagnosis(
                 f"`squeeze()` drops the batch axis of a batch of 1: {before} becomes {after}",

@@ -10,6 +10,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.source import flow
 
@@ -30,7 +31,7 @@ _RESTORERS = ("msgpack_restore", "from_bytes", "restore", "restore_checkpoint")
 
 def explain(case: Case) -> Diagnosis | None:
     op = case.op
-    if op is not None and op.attrs.get("sized_at_init"):
+    if op is not None and op.get(LayerCall).sized_at_init:
         return _restored(case, op)
     if op is None or not op.inputs or not any(tensor.role == "saved" for tensor in op.inputs):
         return None

@@ -10,6 +10,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
 from dryfit.lineage.axes import Trail, follow
@@ -41,7 +42,7 @@ def explain(case: Case) -> Diagnosis | None:
     if not wanted.axis.tensor.fed and not given.axis.tensor.fed and not mismatch.is_declared:
         return None
     if mismatch.is_declared or (op.kind == "contract" and not wanted.axis.tensor.fed):
-        own_state = op.attrs.get("has_state") and mismatch.left is not op.inputs[0]
+        own_state = op.get(LayerCall).has_state and mismatch.left is not op.inputs[0]
         if own_state:
             return _state(case, op, given, wanted)
         from_layers = given.axis.tensor.learned or given.ending == "joined"
@@ -58,7 +59,7 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
     size, declared = given.axis.size, wanted.axis.size
-    if op.attrs.get("sized_at_init"):
+    if op.get(LayerCall).sized_at_init:
         return Diagnosis(
             f"{words.operation(op)} was initialised for {declared} features, but gets {size}",
             "initialise the model on an input of the size that it is trained on",
@@ -72,7 +73,7 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
     maker = given.last.op if given.last else None
     notes = [f"{size} is {words.origin(given)}"]
     advice = setting.advice(case, size)
-    if maker is not None and maker.attrs.get("directions") == 2:
+    if maker is not None and maker.get(LayerCall).bidirectional:
         notes.append(f"it is bidirectional, so it gives 2 x {size // 2}")
     if given.having("windowed") and op.kind != "window":
         advice = "flatten or pool the grid before this layer, which acts on the last axis alone"

@@ -10,6 +10,7 @@ from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
 from dryfit.lineage.axes import Trail, ancestors
 
@@ -68,7 +69,7 @@ def _split_evenly(case: Case) -> Diagnosis | None:
 def _stacked_results(case: Case, op: Op) -> Diagnosis | None:
     shapes = [tensor.shape for tensor in op.inputs]
     if (
-        not op.attrs.get("stacks")
+        not op.get(Join).stacks
         or len(shapes) < 2
         or not all(shapes)
         or case.failure.stage in ("sample", "batching")
@@ -97,7 +98,7 @@ def _stated_in_reshape(case: Case, failed: Op) -> Diagnosis | None:
         return None
     earlier = (tensor.op for tensor in ancestors(*failed.inputs))
     for op in filter(None, (failed, *earlier)):
-        target = op.attrs.get("target", ()) if op.kind == "reshape" else ()
+        target = op.get(Reshape).target
         if target and size in op.inputs[0].shape and size not in target:
             stated = next((n for n in target if n > 0 and n % usual == 0), None)
             if usual in target or (op is failed and stated == target[0]):
@@ -157,7 +158,7 @@ def _stale_state(case: Case) -> Diagnosis | None:
     if (
         op is None
         or mismatch is None
-        or not op.attrs.get("has_state")
+        or not op.get(LayerCall).has_state
         or mismatch.left is op.inputs[0]
     ):
         return None
@@ -174,11 +175,7 @@ def _stale_state(case: Case) -> Diagnosis | None:
 
 
 def _is_clipped(trail: Trail) -> bool:
-    return any(
-        (h.op.attrs["asked"][h.after.index] or 0) > h.after.size
-        for h in trail.steps
-        if "asked" in h.op.attrs
-    )
+    return any(step.asked > step.after.size for step in trail.steps)
 
 
 def _queue(case: Case, size: int, room: int) -> Diagnosis:

@@ -12,6 +12,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Other, Signature
 from dryfit.evidence.graph import ANY, Op, Place, Shape
 from dryfit.source import flow
 
@@ -32,13 +33,13 @@ NEEDS_ALL_SAMPLES = True
 
 def explain(case: Case) -> Diagnosis | None:
     op, mismatch = case.op, case.mismatch
-    if op is not None and "declares" in op.attrs:
+    if op is not None and op.get(Other).declares:
         return _in_parser(case, op)
     if op is None or op.kind != "signature" or mismatch is None or mismatch.kind != "axes":
         return None
-    inferred, (axis, _) = op.attrs.get("inferred_from"), mismatch.pairs[0]
-    given, frozen = mismatch.left, op.attrs["expects"][0]
-    if inferred and not op.attrs.get("model_accepts", True):
+    inferred, (axis, _) = op.get(Signature).inferred_from, mismatch.pairs[0]
+    given, frozen = mismatch.left, op.attrs.expects[0] or ()
+    if inferred and not op.get(Signature).model_accepts:
         return None
     if not inferred and axis > 0 and offenders.in_model(case) is not None:
         return None
@@ -70,7 +71,9 @@ def _in_parser(case: Case, op: Op) -> Diagnosis | None:
     """A record parser states a feature's length, and many records have another."""
     dataset, message = case.dataset, case.failure.message
     named = [
-        (key, shape) for key, shape in op.attrs["declares"].items() if f"Key: {key}" in message
+        (key, shape)
+        for key, shape in (op.get(Other).declares or {}).items()
+        if f"Key: {key}" in message
     ]
     if not named or len(dataset.failed) <= (1 - ODD_SHARE) * len(dataset.rows):
         return None
@@ -93,11 +96,11 @@ def _sizes(case: Case, key: str, axis_from_end: int) -> Counter[int]:
 
 
 def _advice(op: Op, key: str, fitting: Shape) -> str:
-    if not op.attrs.get("inferred_from"):
+    if not op.get(Signature).inferred_from:
         return (
             f"declare it as `tf.TensorSpec({words.as_tuple(fitting)})`, or pad the data to one size"
         )
-    specs = {**op.attrs.get("signature", {}), key: fitting}
+    specs = {**(op.get(Signature).specs or {}), key: fitting}
     signature = ", ".join(f"tf.TensorSpec({words.as_tuple(shape)})" for shape in specs.values())
     return (
         "wrap the batches in `tf.data.Dataset.from_generator` with "

@@ -9,6 +9,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Loss
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage.axes import Axis, Trail, follow
 
@@ -42,11 +43,7 @@ def explain(case: Case) -> Diagnosis | None:
             and (heads[0][0].ending == "made" or heads[0][0].axis.index == len(scores.shape) - 1)
         ):
             return _diagnosis(case, heads[0][0], heads[0][1].axis.size, target)
-    elif (
-        target.shape == scores.shape[:-1]
-        and scores.shape[-1] > 1
-        and op.attrs.get("wants") != "ids"
-    ):
+    elif target.shape == scores.shape[:-1] and scores.shape[-1] > 1 and op.get(Loss).wants != "ids":
         head = follow(Axis(scores, len(scores.shape) - 1))
         return _diagnosis(case, head, 1, target) if head.ending == "made" else None
     return None

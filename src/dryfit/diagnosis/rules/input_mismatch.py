@@ -9,6 +9,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import ANY, Op, Tensor
 from dryfit.lineage import history
 
@@ -68,7 +69,7 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     if unbatched:
         return _rank(case, op, given, Tensor((ANY, *wanted.shape), role="declared"))
     data = places.data_origin(case, given)
-    if op.attrs.get("sized_at_init"):
+    if op.get(LayerCall).sized_at_init:
         return _sized_at_init(case, op, given, expected)
     # Where earlier steps passed, the model is right and this data is the stranger.
     passed = case.failure.moment.number > 0
@@ -111,7 +112,7 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     feed = case.batch.feed
     if missing == 1 and feed and feed.kind == "tf.data" and feed.batch_size is None:
         advice = "the data set gives single samples: add `.batch(n)` to it"
-    if dropper is not None and dropper.attrs.get("last_step_only"):
+    if dropper is not None and dropper.get(LayerCall).last_step_only:
         advice = f"pass `return_sequences=True` to {words.operation(dropper)}"
     stated = any(size != ANY for size in wanted.shape)
     if given.learned:

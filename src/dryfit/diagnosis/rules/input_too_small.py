@@ -9,6 +9,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Spatial
 from dryfit.lineage import grids, shapes
 from dryfit.lineage.axes import Axis, follow
 
@@ -29,11 +30,11 @@ def explain(case: Case) -> Diagnosis | None:
         return _shrunk_to_nothing(case)
     axis, position = mismatch.pairs[0]
     trail = follow(Axis(mismatch.left, axis))
-    span, start = shapes.window_of(op.attrs, position)[0], trail.origin.size
+    span, start = shapes.span_of(op.get(Spatial), position), trail.origin.size
 
     def works(size: int) -> bool:
         reaching = grids.simulate(trail, size)
-        return reaching > 0 and shapes.after_window(reaching, op.attrs, position) > 0
+        return reaching > 0 and shapes.after_window(reaching, op.get(Spatial), position) > 0
 
     least = grids.nearest(start, works)[-1:]
     constant, declared = places.named_number(case, start), trail.origin.tensor.layer
@@ -45,7 +46,7 @@ def explain(case: Case) -> Diagnosis | None:
     samples = offenders.by_size(case, trail, works)
     sizes = [start, *(step.after.size for step in grids.resizing(trail))]
     given = trail.origin.tensor.shape
-    last_axis_fits = op.attrs.get("channel_axis") == len(given) - 1 and works(given[-1])
+    last_axis_fits = op.get(Spatial).channel_axis == len(given) - 1 and works(given[-1])
     may_be_turned = last_axis_fits and len(given) == len(mismatch.left.shape) and not samples
     return Diagnosis(
         f"{words.operation(op)} needs {span} along axis {axis}, and only {trail.axis.size} is left",

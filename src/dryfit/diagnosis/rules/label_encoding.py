@@ -10,6 +10,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Loss
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, follow
@@ -32,7 +33,7 @@ def explain(case: Case) -> Diagnosis | None:
     scores, target = case.scored
     if len(scores.shape) < 2:
         return None
-    wants, axis = op.attrs.get("wants"), op.attrs.get("class_axis", -1) % len(scores.shape)
+    wants, axis = op.get(Loss).wants, op.get(Loss).class_axis % len(scores.shape)
     classes, per_class = scores.shape[axis], shapes.without(scores.shape, axis)
     if classes == 1:
         return None

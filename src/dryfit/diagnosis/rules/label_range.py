@@ -13,6 +13,7 @@ from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.places import Setting
+from dryfit.evidence.attributes import Index, Lookup, Loss
 from dryfit.evidence.graph import VOID_IDS, Op, Place
 from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, ancestors, follow
@@ -39,7 +40,7 @@ def explain(case: Case) -> Diagnosis | None:
         is_position = not ids.fed and any(t.op and t.op.name == "arange" for t in ancestors(ids))
         if is_position and ids.ids is not None:
             setting = _limit_setting(case, case.op)
-            return _too_long(case, ids.ids.high + 1, case.op.attrs["limit"], setting)
+            return _too_long(case, ids.ids.high + 1, case.op.attrs.limit, setting)
         return _bad_ids(case, case.op)
     for side, other in case.sides():
         if found := _through_mask(case, side, other) or _clipped_table(case, side, other):
@@ -52,13 +53,13 @@ def _through_mask(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
     if side.last is None or side.ending != "selected":
         return None
     made = (tensor.op for tensor in ancestors(side.last.op.inputs[-1]))
-    one_hots = (op for op in made if op and op.attrs.get("one_hot") and find_mismatch(op))
+    one_hots = (op for op in made if op and op.get(Lookup).one_hot and find_mismatch(op))
     op = next(one_hots, None)
     if op is None:
         return None
     lost, total = len(op.id_input.bad_rows), (op.id_input.shape or (1,))[0]
     notes = [
-        f"{lost} of the {total} ids are {op.attrs['limit']} or more, "
+        f"{lost} of the {total} ids are {op.attrs.limit} or more, "
         "so their one-hot rows are all zero",
         f"{words.operation(side.last.op)} keeps one row for each 1, which leaves "
         f"{side.axis.size} rows against {other.axis.size}",
@@ -73,12 +74,10 @@ def _through_mask(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
 def _clipped_table(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
     """A slice of a position table comes out short, since slices stop at the end without a word."""
     for step in side.steps:
-        asked = step.op.attrs.get("asked")
-        wanted = asked[step.after.index] if asked else None
         is_table = step.before is not None and not step.before.tensor.fed
         if (
             is_table
-            and wanted == other.axis.size > step.after.size
+            and step.asked == other.axis.size > step.after.size
             and not case.counts_samples(other)
         ):
             if case.op is not None and case.op.kind != "assign":
@@ -87,7 +86,7 @@ def _clipped_table(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
 
 
 def _table_setting(case: Case, side: Trail) -> Setting:
-    cut = next(step for step in side.steps if step.op.attrs.get("asked"))
+    cut = next(step for step in side.steps if step.op.get(Index).asked)
     if cut.op.library is not None:
         return places.op_setting(case, cut.op, "limit", side.origin.size)
     return places.origin_setting(case, side)
@@ -114,9 +113,9 @@ def _too_long(case: Case, length: int, limit: int, setting: Setting) -> Diagnosi
 
 
 def _limit_setting(case: Case, op: Op) -> Setting:
-    limit = op.attrs["limit"]
+    limit = op.attrs.limit
     table = op.inputs[0 if op.kind == "loss" else -1]
-    axis = op.attrs.get("class_axis", op.attrs.get("table_axis"))
+    axis = op.get(Loss).class_axis if op.kind == "loss" else op.get(Lookup).table_axis
     if axis is not None and table.shape:
         trail = follow(Axis(table, axis % len(table.shape)))
         if trail.ending in ("made", "created"):
@@ -125,15 +124,15 @@ def _limit_setting(case: Case, op: Op) -> Setting:
 
 
 def _bad_ids(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") -> Diagnosis:
-    limit, allowed = op.attrs["limit"], tuple(op.attrs.get("allowed", ()))
+    limit, allowed = op.attrs.limit, op.attrs.allowed
     if not case.failure.error:
         allowed += VOID_IDS
     samples, bad, complete = offenders.with_bad_ids(case, op.id_input, limit, allowed)
     worst = bad[-1] if bad[-1] >= limit else bad[0]
-    setting, noun = _limit_setting(case, op), "id" if "makes" in op.attrs else "class id"
-    if op.attrs.get("one_hot"):
+    setting, noun = _limit_setting(case, op), "id" if op.attrs.makes is not None else "class id"
+    if op.get(Lookup).one_hot:
         holder = f"a one-hot of depth {limit}"
-    elif op.kind == "loss" or op.attrs.get("table_axis"):
+    elif op.kind == "loss" or op.get(Lookup).table_axis:
         holder = f"an output of {limit} classes"
     else:
         holder = f"a table of {limit} rows"
@@ -158,9 +157,9 @@ def _bad_ids(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") -
 def _remedy(
     case: Case, op: Op, bad: list[int], setting: Setting, samples: Sequence[Sample]
 ) -> tuple[str, list[Place | None]]:
-    limit, here, data = op.attrs["limit"], places.users_line(case, op), places.data_place(case)
+    limit, here, data = op.attrs.limit, places.users_line(case, op), places.data_place(case)
     if set(bad) <= set(VOID_IDS) and limit != bad[-1]:
-        option = "ignore_class" if op.attrs.get("lenient") else "ignore_index"
+        option = "ignore_class" if op.get(Loss).lenient else "ignore_index"
         skip = (
             f"pass `{option}={bad[-1]}` to the loss"
             if op.kind == "loss"

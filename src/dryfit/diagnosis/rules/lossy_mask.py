@@ -50,7 +50,7 @@ _MASKS = re.compile(r"mask|label|seg|annot|target", re.IGNORECASE)
 
 def explain(case: Case) -> Diagnosis | None:
     found = label_range.explain(case)
-    ids = case.op.id_input if found and case.op and "limit" in case.op.attrs else None
+    ids = case.op.id_input if found and case.op and case.op.attrs.has_limit else None
     if found is None or ids is None or len(ids.shape) < 2 or not found.samples:
         return None
     masks = [sample.files[0] for sample in found.samples if sample.files]

@@ -12,6 +12,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Join, Signature
 from dryfit.evidence.graph import Shape
 
 EXAMPLE = """
@@ -34,10 +35,10 @@ def explain(case: Case) -> Diagnosis | None:
         return _diagnosis(case, variation.subject, variation.shapes)
     if op is None or not case.is_about_shapes:
         return None
-    if op.kind == "signature" and op.attrs.get("inferred_from"):
+    if op.kind == "signature" and op.get(Signature).inferred_from:
         shapes = Counter(f.shape for _, f in case.dataset.fields(op.inputs[0].name))
         return _diagnosis(case, "the sample", shapes) if len(shapes) > 1 else None
-    gathers = op.kind == "join" and (op.attrs.get("stacks") or op.attrs.get("axis") == 0)
+    gathers = op.kind == "join" and (op.get(Join).stacks or op.get(Join).axis == 0)
     if gathers and (len(op.inputs) > 2 or case.failure.stage != "step") and op.layer is None:
         return _diagnosis(case, "the item", Counter(tensor.shape for tensor in op.inputs))
     return _diagnosis(case, "the sample", Counter()) if op.kind == "batch" else None

@@ -11,6 +11,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Other
 from dryfit.evidence.graph import ANY, Shape
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, ancestors, follow
@@ -34,7 +35,7 @@ def explain(case: Case) -> Diagnosis | None:
     changed, asked = _differing(given.shape, target)
     have, want = shapes.count(changed), math.prod(size for size in asked if size != ANY)
     fit = "is no multiple of" if ANY in asked else "are not"
-    decoded = next((t.op for t in ancestors(given) if t.op and "decodes" in t.op.attrs), None)
+    decoded = next((t.op for t in ancestors(given) if t.op and t.op.get(Other).decodes_bytes), None)
     written = flow.first_call(case.flow_of(given), *words.BYTE_DECODERS)
     decoder = places.place_of(decoded) if decoded else written and written.place
     ratio = max(have, want) / max(min(have, want), 1)

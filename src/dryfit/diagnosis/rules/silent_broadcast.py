@@ -10,6 +10,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Lookup, Loss
 from dryfit.evidence.graph import Op, Tensor
 from dryfit.lineage.axes import Axis, Trail, follow
 
@@ -33,14 +34,14 @@ def suspect(case: Case) -> Diagnosis | None:
         return _picked_for_all(case, op)
     if op is None or op.kind not in ("elementwise", "loss") or len(op.inputs) != 2:
         return None
-    if op.kind == "loss" and not op.attrs.get("broadcasts"):
+    if op.kind == "loss" and not op.get(Loss).broadcasts:
         return None
     return _table_of_pairs(case, op) or _stretched(case, op) or _summed_away(case, op)
 
 
 def _picked_for_all(case: Case, op: Op) -> Diagnosis | None:
     """`scores[:, picks]` gives every sample every sample's pick."""
-    if op.name != "indexing" or op.attrs.get("table_axis") != 1 or len(op.inputs[1].shape) != 2:
+    if op.name != "indexing" or op.get(Lookup).table_axis != 1 or len(op.inputs[1].shape) != 2:
         return None
     picks, scores = op.inputs
     size = scores.shape[0]
@@ -77,7 +78,7 @@ def _stretched(case: Case, op: Op) -> Diagnosis | None:
     """One output is scored against several targets, or one target against several outputs."""
     first, second = op.inputs
     shapes = [first.shape, second.shape]
-    if op.attrs.get("lenient") and len(shapes[0]) != len(shapes[1]):
+    if op.get(Loss).lenient and len(shapes[0]) != len(shapes[1]):
         shapes = [(*s, 1) if len(s) < max(map(len, shapes)) else s for s in shapes]
     if len(shapes[0]) != len(shapes[1]) or len(shapes[0]) < 2 or shapes[0][0] != shapes[1][0]:
         return None
@@ -126,7 +127,7 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
     if (
         not _makes_a_table(column, row)
         or not (column.learned or row.learned)
-        or op.attrs.get("lenient")
+        or op.get(Loss).lenient
     ):
         return None
     down, across, one = follow(Axis(column, 0)), follow(Axis(row, 0)), follow(Axis(column, 1))
@@ -154,7 +155,9 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
 
 def _is_put_together(trail: Trail) -> bool:
     """A batch that the script stacked itself, as from a replay buffer, and gave to a layer."""
-    through_a_layer = any("makes" in step.op.attrs and not step.after.index for step in trail.steps)
+    through_a_layer = any(
+        step.op.attrs.makes is not None and not step.after.index for step in trail.steps
+    )
     return through_a_layer and trail.ending in ("joined", "stacked")
 
 

@@ -12,6 +12,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import LayerCall, Loss
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.lineage import history
 from dryfit.lineage.axes import Axis, follow
@@ -31,17 +32,17 @@ def explain(case: Case) -> Diagnosis | None:
     if op is None or case.scored is None:
         return None
     scores, target = case.scored
-    rank = len(scores.shape) - (op.attrs.get("wants") == "ids")
+    rank = len(scores.shape) - (op.get(Loss).wants == "ids")
     if rank == len(target.shape):
         return None
     short, long = (scores, target) if rank < len(target.shape) else (target, scores)
     extra = list((Counter(long.shape) - Counter(short.shape)).elements())
     if (
         long is scores
-        and op.attrs.get("wants") == "ids"
-        and scores.shape[op.attrs["class_axis"]] in extra
+        and op.get(Loss).wants == "ids"
+        and scores.shape[op.get(Loss).class_axis] in extra
     ):
-        extra.remove(_classes(scores, op.attrs["class_axis"], extra))
+        extra.remove(_classes(scores, op.get(Loss).class_axis, extra))
     size = extra[0] if extra else None
     dropper = history.axis_dropper(short, size) if size and size > 1 else None
     if dropper is not None:
@@ -91,7 +92,7 @@ def _joined_at(tensor: Tensor, size: int | None) -> Place | None:
 def _dropped(case: Case, short: Tensor, long: Tensor, dropper: Op, size: int) -> Diagnosis:
     name = words.operation(dropper)
     advice = f"keep that axis: do not reduce {case.name(short)} over it"
-    if dropper.attrs.get("last_step_only"):
+    if dropper.get(LayerCall).last_step_only:
         advice = f"pass `return_sequences=True` to {name}, or give targets for the last step only"
     elif dropper.library is not None and not words.is_layers_own(dropper):
         advice = (

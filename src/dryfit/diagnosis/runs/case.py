@@ -11,6 +11,7 @@ from typing import Any
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.datasets import Dataset, relevant
 from dryfit.evidence import cells, messages
+from dryfit.evidence.attributes import Other
 from dryfit.evidence.data import Batch
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Trace
@@ -60,9 +61,7 @@ class Case:
         failure, op = self.failure, self.op
         if not self.may_be_about_shapes:
             return False
-        of_a_shape = op is not None and (
-            op.attrs.get("asserts") or op.name == "unpacking the shape"
-        )
+        of_a_shape = op is not None and (op.get(Other).asserts or op.name == "unpacking the shape")
         if of_a_shape or (op is not None and op.kind == "signature"):
             return True
         numeric = bool(messages.numbers_in(failure.message))

@@ -13,6 +13,7 @@ from dryfit.diagnosis.runs import datasets
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.datasets import Dataset, Histogram
 from dryfit.evidence import messages
+from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape, Tensor
 from dryfit.evidence.run import Variable
@@ -58,7 +59,7 @@ def batch_samples(case: Case) -> list[tuple[Field, ...]]:
 def in_stacking(case: Case) -> Variation | None:
     """What differs among samples that could not be stacked."""
     op, failure = case.op, case.failure
-    stacking = op is not None and (op.kind == "batch" or op.attrs.get("stacks"))
+    stacking = op is not None and (op.kind == "batch" or op.get(Join).stacks)
     in_collate = failure.stage == "batching" and messages.mentions_shapes(failure.message)
     if not (stacking or in_collate):
         return None

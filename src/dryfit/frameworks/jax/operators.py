@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
+from dryfit.evidence.attributes import LayerCall, Loss, Wants
 from dryfit.evidence.graph import ANY, Tensor
 from dryfit.frameworks.jax import private, translate
 from dryfit.system.paths import slashed
@@ -138,7 +139,7 @@ def _jax_call(frame: FrameType) -> Call | None:
     if name == "conv_general_dilated":
         return translate.convolution_call(given, names)
     if name == "take_along_axis":
-        return Call(name, "loss", given[:2], {"wants": "ids", "class_axis": -1, "lenient": True})
+        return Call(name, "loss", given[:2], Loss(wants="ids", lenient=True))
     if operator_kinds.kind_of(name) in ("other", "copy", "create"):
         return None
     return operator_kinds.translate(name, given, {k: names[k] for k in ("axis",) if k in names})
@@ -149,9 +150,9 @@ def _library_call(frame: FrameType, inside: list[FrameType]) -> Call | None:
     file, name = slashed(frame.f_code.co_filename), frame.f_code.co_name
     pair = arrays.arrays_in(arguments_of(frame)[:2])
     if "/optax/losses/" in file and len(pair) == 2:
-        classes = "one-hot" if "softmax" in name else "same"
-        wants = "ids" if "integer_labels" in name else classes
-        return Call(name, "loss", pair, {"wants": wants, "class_axis": -1})
+        classes: Wants = "one-hot" if "softmax" in name else "same"
+        wants: Wants = "ids" if "integer_labels" in name else classes
+        return Call(name, "loss", pair, Loss(wants=wants))
     if file.endswith("flax/core/scope.py") and name == "param" and frame is inside[-1]:
         return _parameter_misfit(frame, inside)
     return None
@@ -166,6 +167,6 @@ def _parameter_misfit(frame: FrameType, inside: list[FrameType]) -> Call | None:
     name = f"{'/'.join(names['self'].path)}/{names['name']}"
     if given is not None and len(stored) > 1 and stored[-1] == needed[-1]:
         pattern = (*[ANY] * (len(arrays.shape_of(given)) - 1), stored[-2])
-        return Call(name, "layer", [given], {"expects": (pattern,), "sized_at_init": True})
+        return Call(name, "layer", [given], LayerCall(expects=(pattern,), sized_at_init=True))
     pair = [Tensor(needed, role="parameter", name=name), Tensor(stored, role="saved", name=name)]
     return Call("apply", "checkpoint", pair)

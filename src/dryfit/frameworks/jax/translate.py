@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from dryfit.evidence.attributes import Contract, Index, Lookup, Spatial
 from dryfit.evidence.graph import ANY
 from dryfit.tracing.graph import arrays, operator_kinds
 from dryfit.tracing.graph.recorder import Call
@@ -24,7 +25,7 @@ def primitive_call(name: str, inputs: Sequence[Any], params: Mapping[str, Any]) 
         return _pool(name, inputs, params)
     if name in ("slice", "dynamic_slice"):
         axes = tuple(range(len(arrays.shape_of(inputs[0]))))
-        return Call("indexing", "index", inputs[:1], {"axes": axes})
+        return Call("indexing", "index", inputs[:1], Index(axes=axes))
     if name == "broadcast_in_dim":
         return _broadcast(inputs, params)
     if name in ("custom_jvp_call", "custom_vjp_call") and len(inputs) == 1:
@@ -40,7 +41,7 @@ def function_call(name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> C
     """A jitted function of jax.numpy or jax.nn, where its name says more than its primitives."""
     shapes = [arrays.shape_of(array) for array in inputs]
     if name == "one_hot" and outputs:
-        attrs = {"limit": arrays.shape_of(outputs[0])[-1], "one_hot": True}
+        attrs = Lookup(limit=arrays.shape_of(outputs[0])[-1], one_hot=True)
         return Call(name, "lookup", inputs[:1], attrs)
     if name in LOOKUPS and len(inputs) >= 2 and shapes[0]:
         return _take(name, inputs, outputs)
@@ -59,7 +60,7 @@ def _take(name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> Call:
         axes = [n for n in range(len(table)) if (*table[:n], *ids, *table[n + 1 :]) == made]
     if len(axes) != 1 or (name == "take_along_axis" and len(table) != len(ids)):
         return Call(name, "other", inputs[:2])
-    attrs = {"limit": table[axes[0]], "table_axis": axes[0]}
+    attrs = Lookup(limit=table[axes[0]], table_axis=axes[0])
     return Call(name, "lookup", [inputs[1], inputs[0]], attrs)
 
 
@@ -73,7 +74,7 @@ def dot_call(inputs: Sequence[Any], dimension_numbers: Any) -> Call:
     free = [letter for letter in left + right if (letter in left) != (letter in right)]
     result = [left[axis] for axis in left_batch] + free
     equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
-    return Call("dot", "contract", inputs[:2], {"equation": equation})
+    return Call("dot", "contract", inputs[:2], Contract(equation=equation))
 
 
 def convolution_call(inputs: Sequence[Any], params: Mapping[str, Any]) -> Call:
@@ -82,15 +83,15 @@ def convolution_call(inputs: Sequence[Any], params: Mapping[str, Any]) -> Call:
     channel_axis, padding = layout.lhs_spec[1], params["padding"]
     channels = weight[layout.rhs_spec[1]] * params.get("feature_group_count", 1)
     upsampling = max(params.get("lhs_dilation") or (1,)) > 1
-    attrs = {
-        "expects": (tuple(channels if n == channel_axis else ANY for n in range(len(weight))),),
-        "makes": channel_axis,
-        "channel_axis": channel_axis,
-        "kernel": tuple(weight[axis] for axis in layout.rhs_spec[2:]),
-        "stride": tuple(params["lhs_dilation"] if upsampling else params["window_strides"]),
-        "padding": padding.lower() if isinstance(padding, str) else _halves(padding),
-        "transposed": upsampling,
-    }
+    attrs = Spatial(
+        expects=(tuple(channels if n == channel_axis else ANY for n in range(len(weight))),),
+        makes=channel_axis,
+        channel_axis=channel_axis,
+        kernel=tuple(weight[axis] for axis in layout.rhs_spec[2:]),
+        stride=tuple(params["lhs_dilation"] if upsampling else params["window_strides"]),
+        padding=padding.lower() if isinstance(padding, str) else _halves(padding),
+        transposed=upsampling,
+    )
     return Call("conv", "window", inputs[:1], attrs)
 
 
@@ -98,12 +99,12 @@ def _pool(name: str, inputs: Sequence[Any], params: Mapping[str, Any]) -> Call:
     window = tuple(params["window_dimensions"])
     last = window[-1] == 1
     spatial = slice(1, -1) if last else slice(2, None)
-    attrs = {
-        "channel_axis": len(window) - 1 if last else 1,
-        "kernel": window[spatial],
-        "stride": tuple(params["window_strides"])[spatial],
-        "padding": _halves(tuple(params["padding"])[spatial]),
-    }
+    attrs = Spatial(
+        channel_axis=len(window) - 1 if last else 1,
+        kernel=window[spatial],
+        stride=tuple(params["window_strides"])[spatial],
+        padding=_halves(tuple(params["padding"])[spatial]),
+    )
     return Call("pool", "window", inputs[:1], attrs)
 
 
@@ -117,4 +118,4 @@ def _broadcast(inputs: Sequence[Any], params: Mapping[str, Any]) -> Call:
     if not kept:
         return Call("full", "create", [])
     axes = tuple(kept.index(n) if n in kept else None for n in range(len(params["shape"])))
-    return Call("expand_dims", "index", inputs[:1], {"axes": axes})
+    return Call("expand_dims", "index", inputs[:1], Index(axes=axes))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Field, Row
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
@@ -154,7 +155,7 @@ def _rows_of_error(session: Session, error: Exception, files: list[str], start: 
     """Where stacking failed, its operands are the samples; otherwise blame the last file."""
     note_on(error).files = tuple(files)
     op = session.failures.describe(list(chain(error))).op
-    if op is None or not op.attrs.get("stacks") or not op.inputs:
+    if op is None or not op.get(Join).stacks or not op.inputs:
         return [Row(None, tuple(files[-1:]), (), None, error_text(error))]
     shares = files_by_row(files, len(op.inputs))
     return [

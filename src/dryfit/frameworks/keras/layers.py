@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Layer, Stack, Tensor
 from dryfit.frameworks.keras import private, translate
 from dryfit.tracing import frames
@@ -137,7 +138,7 @@ class Layers:
             culprit = declared[patterns.index(expects[order.index(None)] or patterns[0])]
             with self._recorder.inside(self.describe(private.input_layer_of(culprit))):
                 op = self._recorder.op(
-                    Call("the model's input", "layer", inputs, {"expects": expects})
+                    Call("the model's input", "layer", inputs, LayerCall(expects=expects))
                 )
             for link in chain(error):
                 note_on(link).op = op

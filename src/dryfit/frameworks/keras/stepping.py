@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from dryfit.evidence.attributes import Signature
 from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.run import Phase
 from dryfit.frameworks.keras import private, translate
@@ -129,7 +130,7 @@ class StepRunner:
         for frame, _, _ in frames.frames_of(twin)[:1] if twin else ():
             if frame.f_code.co_name == private.GENERATOR_CHECK:
                 given, spec = (arrays.shape_of(frame.f_locals[name]) for name in ("x", "spec"))
-                attrs = {"expects": (spec,), "inferred_from": private.BATCHES_TO_INFER}
+                attrs = Signature(expects=(spec,), inferred_from=private.BATCHES_TO_INFER)
                 batch = Tensor(given, role="data", name="batch[0]", fed=True)
                 call = Call("the signature", "signature", [batch], attrs)
                 note_on(error).op = self._session.recorder.op(call)
@@ -269,7 +270,7 @@ def _note_what_the_model_accepts(error: Exception, model: Any) -> None:
     declared = [arrays.shape_of(tensor) for tensor in private.inputs_of(model)]
     for note in map(note_on, chain(error)):
         if note.op is not None and note.op.kind == "signature":
-            accepted = not declared or translate.fits_any(note.op.inputs[0].shape, declared)
-            is_input = note.op.inputs[0].name.startswith("batch[0]")
-            attrs = {**note.op.attrs, "model_accepts": accepted or not is_input}
+            fits = not declared or translate.fits_any(note.op.inputs[0].shape, declared)
+            accepts = fits or not note.op.inputs[0].name.startswith("batch[0]")
+            attrs = dataclasses.replace(note.op.get(Signature), model_accepts=accepts)
             note.op = dataclasses.replace(note.op, attrs=attrs)

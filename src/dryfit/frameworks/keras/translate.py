@@ -5,6 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dryfit.evidence.attributes import (
+    Attrs,
+    Join,
+    LayerCall,
+    Lookup,
+    Loss,
+    Permute,
+    Reduce,
+    Reshape,
+    Spatial,
+)
 from dryfit.evidence.graph import ANY, OpKind, Shape
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
@@ -30,64 +41,64 @@ def layer_call(layer: Any, inputs: list[Any]) -> Call:
     kind, attrs = _describe(layer, name, shape)
     if kind not in ("join", "elementwise", "other") and "Attention" not in name:
         inputs = inputs[:1]
-    expects = _expected(layer, shape)
-    return Call(name, kind, inputs, ({"expects": (expects,)} if expects else {}) | attrs)
+    if expects := _expected(layer, shape):
+        attrs.expects = (expects,)
+    return Call(name, kind, inputs, attrs)
 
 
-def _describe(layer: Any, name: str, shape: Shape) -> tuple[OpKind, dict[str, Any]]:
+def _describe(layer: Any, name: str, shape: Shape) -> tuple[OpKind, Attrs]:
     rank = len(shape)
     first = getattr(layer, "data_format", None) == "channels_first"
     channel_axis = 1 if first else rank - 1
     if name in ("TimeDistributed", "Bidirectional"):
         inner = getattr(layer, "forward_layer", None) or layer.layer
         keeps_axes = name == "Bidirectional" or type(inner).__name__ == "Dense"
-        return _describe(inner, type(inner).__name__, shape) if keeps_axes else ("other", {})
+        return _describe(inner, type(inner).__name__, shape) if keeps_axes else ("other", Attrs())
     if name == "Dense":
-        return "layer", {"makes": -1}
+        return "layer", LayerCall(makes=-1)
     if name == "Embedding":
-        return "lookup", {"limit": layer.input_dim, "makes": -1}
+        return "lookup", Lookup(limit=layer.input_dim, makes=-1)
     if hasattr(layer, "return_sequences"):
         axes = (*range(rank - 1), None) if layer.return_sequences else (0, None)
-        attrs = {"makes": -1, "axes": (axes, (0, None), (0, None)), "batch_axis": 0}
-        return "layer", attrs | {"recurrent": True, "last_step_only": not layer.return_sequences}
+        outputs, last_only = (axes, (0, None), (0, None)), not layer.return_sequences
+        return "layer", LayerCall(makes=-1, axes=outputs, batch_axis=0, last_step_only=last_only)
     if name.startswith("Global"):
-        return "reduce", {"axes": tuple(a for a in range(1, rank) if a != channel_axis)}
+        return "reduce", Reduce(axes=tuple(a for a in range(1, rank) if a != channel_axis))
     if hasattr(layer, "strides"):
-        return "window", _window(layer, name) | _channels(layer, channel_axis)
+        return "window", _window(layer, name, channel_axis)
     if name.startswith("UpSampling") or name in ("Resizing", "CenterCrop", "RandomCrop"):
-        return "resize", {"channel_axis": channel_axis, "to_size": name[:2] != "Up"}
-    return _describe_plumbing(layer, name, shape)
+        return "resize", Spatial(channel_axis=channel_axis, to_size=name[:2] != "Up")
+    return _describe_weightless(layer, name, shape)
 
 
-def _describe_plumbing(layer: Any, name: str, shape: Shape) -> tuple[OpKind, dict[str, Any]]:
+def _describe_weightless(layer: Any, name: str, shape: Shape) -> tuple[OpKind, Attrs]:
     if name in ("Flatten", "Reshape"):
-        return "reshape", {"target": (*shape[:1], *getattr(layer, "target_shape", (ANY,)))}
+        return "reshape", Reshape(target=(*shape[:1], *getattr(layer, "target_shape", (ANY,))))
     if name == "Permute":
-        return "permute", {"order": (0, *layer.dims)}
+        return "permute", Permute(order=(0, *layer.dims))
     if name == "Concatenate":
-        return "join", {"axis": layer.axis, "stacks": False}
+        return "join", Join(axis=layer.axis)
     if name == "RepeatVector":
-        return "layer", {"axes": ((0, None, 1),)}
+        return "layer", LayerCall(axes=((0, None, 1),))
     if name.startswith(("ZeroPadding", "Cropping")):
-        return "pad", {}
+        return "pad", Attrs()
     if name in _MERGES:
-        return "elementwise", {}
-    return ("layer" if any(part in name for part in (*_SAME_SHAPE, "Attention")) else "other"), {}
+        return "elementwise", Attrs()
+    keeps_axes = any(part in name for part in (*_SAME_SHAPE, "Attention"))
+    return "layer" if keeps_axes else "other", Attrs()
 
 
-def _window(layer: Any, name: str) -> dict[str, Any]:
+def _window(layer: Any, name: str, channel_axis: int) -> Spatial:
     kernel = getattr(layer, "kernel_size", None) or layer.pool_size
-    return {
-        "kernel": tuple(kernel),
-        "stride": tuple(layer.strides or kernel),
-        "padding": "valid" if layer.padding == "valid" else "same",
-        "dilation": tuple(getattr(layer, "dilation_rate", ())),
-        "transposed": "Transpose" in name,
-    }
-
-
-def _channels(layer: Any, axis: int) -> dict[str, Any]:
-    return {"channel_axis": axis} | ({"makes": axis} if getattr(layer, "filters", None) else {})
+    return Spatial(
+        makes=channel_axis if getattr(layer, "filters", None) else None,
+        channel_axis=channel_axis,
+        kernel=tuple(kernel),
+        stride=tuple(layer.strides or kernel),
+        padding="valid" if layer.padding == "valid" else "same",
+        dilation=tuple(getattr(layer, "dilation_rate", ())),
+        transposed="Transpose" in name,
+    )
 
 
 def _expected(layer: Any, shape: Shape) -> Shape | None:
@@ -142,20 +153,15 @@ def loss_call(loss: Any, target: Any, prediction: Any) -> Call | None:
 def paired_call(name: str, target: Any, prediction: Any, options: dict[str, Any]) -> Call:
     """A built-in loss or metric. Keras adds or drops a last axis of one by itself."""
     bare, shape = name.replace("_", "").lower(), arrays.shape_of(prediction)
-    attrs: dict[str, Any] = {
-        "wants": "same",
-        "class_axis": options.get("axis", -1),
-        "lenient": True,
-    }
+    attrs = Loss(wants="same", class_axis=options.get("axis", -1), lenient=True)
     if "sparse" in bare and shape:
         ignored = options.get("ignore_class")
-        attrs |= {"wants": "ids", "allowed": () if ignored is None else (ignored,)}
-        if shape[attrs["class_axis"]] != ANY:
-            attrs["limit"] = shape[attrs["class_axis"]]
+        attrs.wants, attrs.limit = "ids", shape[attrs.class_axis]
+        attrs.allowed = () if ignored is None else (ignored,)
     elif "categorical" in bare:
-        attrs["wants"] = "one-hot"
+        attrs.wants = "one-hot"
     elif bare == "ctc":
         return Call(name, "other", [prediction, target])
     else:
-        attrs["broadcasts"] = "crossentropy" not in bare
+        attrs.broadcasts = "crossentropy" not in bare
     return Call(name, "loss", [prediction, target], attrs)

@@ -106,9 +106,9 @@ class Datasets:
 
     def _check(self, value: Any, signature: Any, at: Stack, inferred: bool) -> None:
         with self._session.bookkeeping("checking a generator's signature"):
-            if self._mishap is None and (call := first_misfit(value, signature)):
-                attrs = {**call.attrs, "inferred_from": _BATCHES_FOR_KERAS_TO_INFER * inferred}
-                op = self._session.recorder.op(call._replace(attrs=attrs))
+            batches = _BATCHES_FOR_KERAS_TO_INFER * inferred
+            if self._mishap is None and (call := first_misfit(value, signature, batches)):
+                op = self._session.recorder.op(call)
                 self._mishap = dataclasses.replace(op, at=at, library=None)
 
     def feed(self, dataset: Any) -> FeedState:

@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from dryfit.evidence.attributes import Lookup, Wants
 from dryfit.evidence.graph import Tensor
 from dryfit.frameworks.tensorflow import private
-from dryfit.frameworks.tensorflow.translate import translate
+from dryfit.frameworks.tensorflow.translate import loss_call, translate
 from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import keep_frames
@@ -21,7 +22,7 @@ from dryfit.tracing.session import Session
 
 _UNTRACED = frozenset({"Const", "Placeholder", "Shape", "Size", "Rank", "NoOp", "_EagerConst"})
 # These check shapes in Python, and flatten their operands before any op sees them.
-_LOSSES = {
+_LOSSES: dict[str, Wants] = {
     "sparse_softmax_cross_entropy_with_logits": "ids",
     "sparse_softmax_cross_entropy_with_logits_v2": "ids",
     "softmax_cross_entropy_with_logits_v2": "one-hot",
@@ -87,10 +88,10 @@ def _attributes(flat: Sequence[Any] | None, outputs: Sequence[Any]) -> dict[str,
 
 
 def _embedding(inputs: Sequence[Any]) -> Call:
-    attrs: dict[str, Any] = {"makes": -1}
+    attrs = Lookup(makes=-1)
     for frame, _ in frames.callers():
         if frame.f_code.co_name == "sparse_read":
-            attrs["limit"] = arrays.shape_of(frame.f_locals["self"])[0]
+            attrs.limit = arrays.shape_of(frame.f_locals["self"])[0]
             break
     return Call("gather", "lookup", [inputs[1]], attrs)
 
@@ -122,10 +123,11 @@ def _failed_call(stack: list[FrameType]) -> Call | None:
         if "/tensorflow/" not in file:
             continue
         if name in _LOSSES and "/gen_" not in file:
-            found = _loss(name, frame.f_locals)
+            logits, labels = frame.f_locals["logits"], frame.f_locals["labels"]
+            found = loss_call(name.removesuffix("_v2"), _LOSSES[name], logits, labels)
         elif name == "sparse_read":
             table, ids = arguments_of(frame)[:2]
-            found = Call("gather", "lookup", [ids], {"limit": table.shape[0], "makes": -1})
+            found = Call("gather", "lookup", [ids], Lookup(limit=table.shape[0], makes=-1))
         elif found is None and "/gen_" in file and (op := private.definition_of(name)):
             found = _raw_call(op, frame)
     return found
@@ -139,11 +141,3 @@ def _raw_call(definition: Any, frame: FrameType) -> Call | None:
     for argument, value in zip(definition.input_arg, arguments_of(frame)[:count], strict=True):
         inputs += value if argument.number_attr or argument.type_list_attr else [value]
     return translate(definition.name, inputs, frame.f_locals)
-
-
-def _loss(name: str, names: Any) -> Call:
-    logits, wants = names["logits"], _LOSSES[name]
-    attrs: dict[str, Any] = {"wants": wants, "class_axis": -1}
-    if wants == "ids" and arrays.shape_of(logits):
-        attrs["limit"] = arrays.shape_of(logits)[-1]
-    return Call(name.removesuffix("_v2"), "loss", [logits, names["labels"]], attrs)

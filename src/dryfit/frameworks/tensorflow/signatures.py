@@ -6,19 +6,20 @@ from typing import Any
 
 import tensorflow as tf
 
+from dryfit.evidence.attributes import Signature
 from dryfit.evidence.graph import Shape, Tensor
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
 
 
-def first_misfit(value: Any, signature: Any) -> Call | None:
+def first_misfit(value: Any, signature: Any, inferred_from: int = 0) -> Call | None:
     """The first array in `value` that its spec refuses."""
     specs = _specs(signature)
     for key, leaf in arrays.leaves(value):
         shape = _shape(leaf)
         if key in specs and shape is not None and not _fits(shape, specs[key]):
             tensor = Tensor(shape, role="data", name=key, source=key, fed=True)
-            attrs = {"expects": (specs[key],), "signature": specs}
+            attrs = Signature(expects=(specs[key],), specs=specs, inferred_from=inferred_from)
             return Call("the signature", "signature", [tensor], attrs)
     return None
 

@@ -8,6 +8,16 @@ from typing import Any
 
 import tensorflow as tf
 
+from dryfit.evidence.attributes import (
+    Contract,
+    Lookup,
+    Loss,
+    Other,
+    Select,
+    Signature,
+    Spatial,
+    Wants,
+)
 from dryfit.evidence.graph import ANY
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays, operator_kinds
@@ -18,7 +28,10 @@ _WINDOWS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "
 _WITH_NUMBERS = frozenset(
     "Reshape Transpose ExpandDims Sum Mean Max Min Prod All Any ArgMax ArgMin".split()
 )
-_LOSSES = {"SparseSoftmaxCrossEntropyWithLogits": "ids", "SoftmaxCrossEntropyWithLogits": "one-hot"}
+_LOSSES: dict[str, Wants] = {
+    "SparseSoftmaxCrossEntropyWithLogits": "ids",
+    "SoftmaxCrossEntropyWithLogits": "one-hot",
+}
 
 
 def translate(op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
@@ -40,9 +53,9 @@ def translate(op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
     if op in _WINDOWS:
         return _window(name, inputs, attrs)
     if op in _LOSSES:
-        return _loss(name, _LOSSES[op], inputs)
+        return loss_call(name, _LOSSES[op], *inputs[:2])
     if op.startswith("Resize"):
-        return Call(name, "resize", inputs[:1], {"channel_axis": 3, "to_size": True})
+        return Call(name, "resize", inputs[:1], Spatial(channel_axis=3, to_size=True))
     if "MatMul" in op:
         return _product(inputs, attrs)
     return _others(op, name, inputs, attrs)
@@ -50,22 +63,22 @@ def translate(op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
 
 def _others(op: str, name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
     if op == "Einsum":
-        return Call(name, "contract", inputs, {"equation": _text(attrs["equation"])})
+        return Call(name, "contract", inputs, Contract(equation=_text(attrs["equation"])))
     if op == "Where":
         masking = any(frame.f_code.co_name == "boolean_mask" for frame, _ in frames.callers())
-        return Call("boolean_mask" if masking else name, "select", inputs[:1], {"axis": 0})
+        return Call("boolean_mask" if masking else name, "select", inputs[:1], Select(axis=0))
     if op == "OneHot" and (depth := _static(inputs[1])) is not None:
-        return Call(name, "lookup", [_array(inputs[0])], {"limit": depth, "one_hot": True})
+        return Call(name, "lookup", [_array(inputs[0])], Lookup(limit=depth, one_hot=True))
     if op == "GatherV2" and (axis := _static(inputs[2])) is not None:
         return _gather(name, _array(inputs[0]), _array(inputs[1]), axis, attrs)
     if op == "EnsureShape":
-        return Call(name, "signature", inputs[:1], {"expects": (_shape(attrs["shape"]),)})
+        return Call(name, "signature", inputs[:1], Signature(expects=(_shape(attrs["shape"]),)))
     if op == "ParseExampleV2":
         keys = map(_text, _static(inputs[3]) or ())
         shapes = map(_shape, attrs["dense_shapes"])
-        return Call(name, "other", [], {"declares": dict(zip(keys, shapes, strict=False))})
+        return Call(name, "other", [], Other(declares=dict(zip(keys, shapes, strict=False))))
     if op == "DecodeRaw":
-        return Call(name, "other", [], {"decodes": tf.as_dtype(attrs["out_type"]).name})
+        return Call(name, "other", [], Other(decodes_bytes=True))
     if op in ("Fill", "RandomUniformInt", "TruncatedNormal"):
         return Call(name, "create", [])
     if op in ("Split", "BroadcastTo"):
@@ -77,23 +90,21 @@ def _gather(name: str, table: Any, ids: Any, axis: int, attrs: Mapping[str, Any]
     shape = arrays.shape_of(table)
     if not shape or attrs.get("batch_dims"):
         return Call(name, "other", [ids, table])
-    limit = {} if shape[axis] == ANY else {"limit": shape[axis]}
-    return Call(name, "lookup", [ids, table], limit | {"table_axis": axis % len(shape)})
+    picking = Lookup(limit=shape[axis], table_axis=axis % len(shape))
+    return Call(name, "lookup", [ids, table], picking)
 
 
 def _product(inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
     left = "ji" if attrs.get("transpose_a") or attrs.get("adj_x") else "ij"
     right = "kj" if attrs.get("transpose_b") or attrs.get("adj_y") else "jk"
     equation = f"...{left},...{right}->...ik"
-    return Call("matmul", "contract", [*map(_array, inputs)], {"equation": equation})
+    return Call("matmul", "contract", [*map(_array, inputs)], Contract(equation=equation))
 
 
-def _loss(name: str, wants: str, inputs: Sequence[Any]) -> Call:
-    attrs: dict[str, Any] = {"wants": wants, "class_axis": -1}
-    classes = arrays.shape_of(inputs[0])[-1:]
-    if wants == "ids" and classes and classes[0] != ANY:
-        attrs["limit"] = classes[0]
-    return Call(name, "loss", inputs[:2], attrs)
+def loss_call(name: str, wants: Wants, logits: Any, labels: Any) -> Call:
+    shape = arrays.shape_of(logits)
+    limit = shape[-1] if wants == "ids" and shape else ANY
+    return Call(name, "loss", [logits, labels], Loss(wants=wants, limit=limit))
 
 
 def _window(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
@@ -101,17 +112,15 @@ def _window(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
     first = _text(attrs.get("data_format") or "NHWC").startswith("NC")
     spatial = slice(2, None) if first else slice(1, -1)
     channel_axis = 1 if first else len(strides) - 1
-    described: dict[str, Any] = {
-        "channel_axis": channel_axis,
-        "stride": strides[spatial],
-        "padding": _text(attrs["padding"]).lower(),
-    }
+    padding = _text(attrs["padding"]).lower()
+    window = Spatial(channel_axis=channel_axis, stride=strides[spatial], padding=padding)
     if len(inputs) == 1:
-        return Call(name, "window", inputs, described | {"kernel": tuple(attrs["ksize"])[spatial]})
-    weight = arrays.shape_of(inputs[1])
-    pattern = tuple(weight[-2] if axis == channel_axis else ANY for axis in range(len(strides)))
-    described |= {"kernel": weight[:-2], "expects": (pattern,), "makes": channel_axis}
-    return Call(name, "window", inputs[:1], described)
+        window.kernel = tuple(attrs["ksize"])[spatial]
+    else:
+        weight = arrays.shape_of(inputs[1])
+        pattern = tuple(weight[-2] if axis == channel_axis else ANY for axis in range(len(strides)))
+        window.kernel, window.expects, window.makes = weight[:-2], (pattern,), channel_axis
+    return Call(name, "window", inputs[:1], window)
 
 
 def _strided_slice(inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:

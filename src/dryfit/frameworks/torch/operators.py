@@ -113,8 +113,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         if not any(isinstance(a, torch.Tensor) and _needs_id_check(a) for a in args):
             return
         call = translate(name, args, kwargs)
-        ids = arrays.ids_of(call.inputs[call.kind == "loss"]) if "limit" in call.attrs else None
-        if ids is not None and ids.outside(call.attrs["limit"], call.attrs.get("allowed", ())):
+        ids = arrays.ids_of(call.inputs[call.kind == "loss"]) if call.attrs.has_limit else None
+        if ids is not None and ids.outside(call.attrs.limit, call.attrs.allowed):
             leaves, layout = private.tree_flatten((args, dict(kwargs)))
             moved = [a.detach().cpu().clone() if torch.is_tensor(a) else a for a in leaves]
             cpu_args, cpu_kwargs = private.tree_unflatten(moved, layout)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from dryfit.evidence.attributes import Attrs
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Shape, Tensor
 from dryfit.frameworks.torch import private
@@ -158,7 +159,9 @@ class RecordedOutput:
                 if shape == node.shape:
                     self._recorder.bind(leaf, node)
                 else:
-                    self._recorder.record(Call("the model", "other", [], {"makes": None}), [leaf])
+                    self._recorder.record(
+                        Call("the model", "other", [], Attrs(learned=True)), [leaf]
+                    )
             leaves.append(leaf)
         return private.tree_unflatten(leaves, self._layout)
 

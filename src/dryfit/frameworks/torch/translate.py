@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from dryfit.evidence.attributes import Attrs, LayerCall, Lookup, Loss, Spatial
 from dryfit.evidence.graph import ANY, Shape, Tensor
 from dryfit.frameworks.torch.private import NormBase
 from dryfit.tracing.graph import arrays, operator_kinds
@@ -52,7 +53,7 @@ def _each(value: Any, count: int) -> tuple[int, ...]:
 
 def _linear(name: str, given: _Arguments) -> Call:
     weight = given.get(1, "weight")
-    attrs = {"expects": (_ending_in(given.shape, weight.shape[-1:]),), "makes": -1}
+    attrs = Attrs(expects=(_ending_in(given.shape, weight.shape[-1:]),), makes=-1)
     return Call(name, "layer", [given.first], attrs)
 
 
@@ -61,72 +62,67 @@ def _convolution(name: str, given: _Arguments, spatial: int, transposed: bool) -
     channels = weight.shape[0] if transposed else weight.shape[1] * groups
     batched = len(given.shape) != spatial + 1
     padding = given.get(4, "padding", 0)
-    attrs = {
-        "expects": ((ANY,) * batched + (channels,) + (ANY,) * spatial,),
-        "makes": int(batched),
-        "channel_axis": int(batched),
-        "kernel": tuple(weight.shape[2:]),
-        "stride": _each(given.get(3, "stride", 1), spatial),
-        "padding": padding if isinstance(padding, str) else _each(padding, spatial),
-        "dilation": _each(given.get(7 if transposed else 5, "dilation", 1), spatial),
-        "transposed": transposed,
-    }
+    attrs = Spatial(
+        expects=((ANY,) * batched + (channels,) + (ANY,) * spatial,),
+        makes=int(batched),
+        channel_axis=int(batched),
+        kernel=tuple(weight.shape[2:]),
+        stride=_each(given.get(3, "stride", 1), spatial),
+        padding=padding if isinstance(padding, str) else _each(padding, spatial),
+        dilation=_each(given.get(7 if transposed else 5, "dilation", 1), spatial),
+        transposed=transposed,
+    )
     return Call(name, "window", [given.first], attrs)
 
 
 def _pool(name: str, given: _Arguments, spatial: int, adaptive: bool) -> Call:
     channel_axis = len(given.shape) - spatial - 1
-    attrs: dict[str, Any] = {"channel_axis": channel_axis}
-    if channel_axis not in (0, 1):
-        attrs["expects"] = ((ANY,) * (spatial + 2),)
+    expects = () if channel_axis in (0, 1) else ((ANY,) * (spatial + 2),)
+    attrs = Spatial(expects=expects, channel_axis=channel_axis, to_size=adaptive)
     if adaptive:
-        return Call(name, "resize", [given.first], attrs | {"to_size": True})
-    kernel = _each(given.get(1, "kernel_size"), spatial)
-    attrs |= {
-        "kernel": kernel,
-        "stride": _each(given.get(2, "stride") or kernel, spatial),
-        "padding": _each(given.get(3, "padding", 0), spatial),
-        "ceil": bool(given.kwargs.get("ceil_mode")),
-    }
+        return Call(name, "resize", [given.first], attrs)
+    attrs.kernel = _each(given.get(1, "kernel_size"), spatial)
+    attrs.stride = _each(given.get(2, "stride") or attrs.kernel, spatial)
+    attrs.padding = _each(given.get(3, "padding", 0), spatial)
+    attrs.ceil = bool(given.kwargs.get("ceil_mode"))
     return Call(name, "window", [given.first], attrs)
 
 
 def _interpolate(name: str, given: _Arguments) -> Call:
     to_size = name == "interpolate" and given.get(1, "size") is not None
-    return Call(name, "resize", [given.first], {"channel_axis": 1, "to_size": to_size})
+    return Call(name, "resize", [given.first], Spatial(channel_axis=1, to_size=to_size))
 
 
 def _channel_norm(name: str, given: _Arguments) -> Call:
     others = arrays.arrays_in([*given.args[1:], *given.kwargs.values()])
-    attrs: dict[str, Any] = {"batch_statistics": name == "batch_norm"}
+    attrs = LayerCall(batch_statistics=name == "batch_norm")
     if others and len(given.shape) > 1:
-        attrs["expects"] = ((ANY, others[0].shape[0], *[ANY] * (len(given.shape) - 2)),)
+        attrs.expects = ((ANY, others[0].shape[0], *[ANY] * (len(given.shape) - 2)),)
     return Call(name, "layer", [given.first], attrs)
 
 
 def _layer_norm(name: str, given: _Arguments) -> Call:
     tail = _each(given.get(1, "normalized_shape"), 1)
-    return Call(name, "layer", [given.first], {"expects": (_ending_in(given.shape, tail),)})
+    return Call(name, "layer", [given.first], LayerCall(expects=(_ending_in(given.shape, tail),)))
 
 
 def _embedding(name: str, given: _Arguments) -> Call:
     table = given.get(1, "weight")
-    return Call(name, "lookup", [given.first], {"limit": table.shape[0], "makes": -1})
+    return Call(name, "lookup", [given.first], Lookup(limit=table.shape[0], makes=-1))
 
 
 def _one_hot(name: str, given: _Arguments) -> Call:
-    depth = given.get(1, "num_classes", -1)
-    attrs = {"limit": int(depth)} if depth > 0 else {"value_dependent": True}
-    return Call(name, "lookup", [given.first], attrs | {"one_hot": True})
+    depth = int(given.get(1, "num_classes", ANY))
+    return Call(name, "lookup", [given.first], Lookup(limit=depth or ANY, one_hot=True))
 
 
 def _along_axis(name: str, given: _Arguments) -> Call:
     index, axis = given.get(2, "index"), given.get(1, "dim")
     if not -len(given.shape) <= axis < len(given.shape):
         return Call(name, "other", [given.first, index])
-    attrs: dict[str, Any] = {"limit": given.shape[axis], "table_axis": axis % len(given.shape)}
+    attrs = Lookup(limit=given.shape[axis], table_axis=axis % len(given.shape))
     if name != "index_select":
-        attrs["expects"] = ((ANY,) * len(given.shape),)
+        attrs.expects = ((ANY,) * len(given.shape),)
     return Call(name, "lookup" if name == "gather" else "other", [index, given.first], attrs)
 
 
@@ -135,19 +131,19 @@ def _class_loss(name: str, given: _Arguments) -> Call:
     axis = int(len(given.shape) > 1)
     inputs = [given.first, target]
     if name == "cross_entropy" and target.is_floating_point() and target.ndim == len(given.shape):
-        return Call(name, "loss", inputs, {"wants": "same", "class_axis": axis})
-    attrs = {
-        "wants": "ids",
-        "class_axis": axis,
-        "limit": given.shape[axis] if given.shape else 0,
-        "allowed": (given.get(4, "ignore_index", -100),),
-    }
+        return Call(name, "loss", inputs, Loss(wants="same", class_axis=axis))
+    attrs = Loss(
+        wants="ids",
+        class_axis=axis,
+        limit=given.shape[axis] if given.shape else 0,
+        allowed=(given.get(4, "ignore_index", -100),),
+    )
     weight = given.get(2, "weight")
     return Call(name, "loss", inputs + ([] if weight is None else [weight]), attrs)
 
 
 def _paired_loss(name: str, given: _Arguments) -> Call:
-    attrs = {"wants": "same", "broadcasts": name in _BROADCASTING_LOSSES}
+    attrs = Loss(wants="same", broadcasts=name in _BROADCASTING_LOSSES)
     return Call(name, "loss", [given.first, given.get(1, "target")], attrs)
 
 
@@ -198,44 +194,35 @@ def layer_call(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
     if isinstance(module, torch.nn.RNNCellBase):
         state = (*shape[:-1], module.hidden_size)
         expects = (_ending_in(shape[-2:], [module.input_size]), *[state] * len(inputs[1:]))
-        return Call(name, "layer", inputs, {"expects": expects, "makes": -1, "has_state": True})
+        return Call(name, "layer", inputs, LayerCall(expects=expects, makes=-1, has_state=True))
     if isinstance(module, torch.nn.MultiheadAttention):
         return _attention(module, inputs, kwargs)
     if isinstance(module, NormBase) and name[-2:-1].isdigit():
         pattern = (ANY, module.num_features, *[ANY] * int(name[-2]))
-        return Call(name, "layer", inputs[:1], {"expects": (pattern,)})
+        return Call(name, "layer", inputs[:1], LayerCall(expects=(pattern,)))
     return None
 
 
 def _recurrent(module: Any, args: Sequence[Any], inputs: list[Any]) -> Call:
     name, shape = type(module).__name__, arrays.shape_of(inputs[0])
     if args and isinstance(args[0], torch.nn.utils.rnn.PackedSequence):
-        attrs = {"expects": ((ANY, module.input_size),), "makes": -1, "axes": ()}
+        attrs = LayerCall(expects=((ANY, module.input_size),), makes=-1, axes=())
         return Call(name, "layer", inputs[:1], attrs)
     batch_axis = None if len(shape) == 2 else int(not module.batch_first)
     batch = () if batch_axis is None else (shape[batch_axis] if len(shape) == 3 else ANY,)
-    directions = 1 + module.bidirectional
-    state = (
-        module.num_layers * directions,
-        *batch,
-        ANY if module.proj_size else module.hidden_size,
-    )
+    layers = module.num_layers * (1 + module.bidirectional)
+    state = (layers, *batch, ANY if module.proj_size else module.hidden_size)
     sequence = (*[ANY] * (1 + len(batch)), module.input_size)
     state_axes = (None, *([batch_axis] if batch else []), None)
-    return Call(
-        name,
-        "layer",
-        inputs,
-        {
-            "expects": (sequence, *[state] * len(inputs[1:])),
-            "makes": -1,
-            "axes": ((*range(len(sequence) - 1), None), state_axes, state_axes),
-            "batch_axis": batch_axis,
-            "directions": directions,
-            "has_state": True,
-            "recurrent": True,
-        },
+    attrs = LayerCall(
+        expects=(sequence, *[state] * len(inputs[1:])),
+        makes=-1,
+        axes=((*range(len(sequence) - 1), None), state_axes, state_axes),
+        batch_axis=batch_axis,
+        bidirectional=bool(module.bidirectional),
+        has_state=True,
     )
+    return Call(name, "layer", inputs, attrs)
 
 
 def _attention(module: Any, inputs: list[Any], kwargs: Mapping[str, Any]) -> Call:
@@ -254,11 +241,11 @@ def _attention(module: Any, inputs: list[Any], kwargs: Mapping[str, Any]) -> Cal
         for key, pattern in masks.items():
             if (mask := kwargs.get(key)) is not None and mask.ndim == 2:
                 given, expects = [*given, mask], [*expects, pattern]
-    attrs = {
-        "expects": tuple(map(tuple, expects)),
-        "axes": (tuple(range(len(shapes[0]))),),
-        "batch_axis": batch_axis if len(shapes[0]) == 3 else None,
-    }
+    attrs = LayerCall(
+        expects=tuple(map(tuple, expects)),
+        axes=(tuple(range(len(shapes[0]))),),
+        batch_axis=batch_axis if len(shapes[0]) == 3 else None,
+    )
     return Call(type(module).__name__, "layer", given, attrs)
 
 

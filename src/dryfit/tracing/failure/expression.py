@@ -11,6 +11,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from dryfit.evidence import messages
+from dryfit.evidence.attributes import Join, LayerCall, Lookup, Other, Reshape
 from dryfit.evidence.graph import Ids, Op, Tensor
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.failure import frame_values, stored_shapes
@@ -114,11 +115,13 @@ def _about_a_shape(expression: Expression) -> Call | None:
     if not inputs:
         return None
     if isinstance(node, ast.Assert):
-        return Call("assert", "other", inputs, {"asserts": True})
+        return Call("assert", "other", inputs, Other(asserts=True))
     names = node.targets[0]
     if not isinstance(names, ast.Tuple) or isinstance(node.value, (ast.Tuple, ast.Subscript)):
         return None
-    return Call("unpacking the shape", "layer", inputs[:1], {"expects": ((-1,) * len(names.elts),)})
+    return Call(
+        "unpacking the shape", "layer", inputs[:1], LayerCall(expects=((-1,) * len(names.elts),))
+    )
 
 
 def _subscript(
@@ -138,8 +141,8 @@ def _lookup(name: str, candidates: Sequence[Any], bad: int, limit: int) -> Call:
     for value in filter(arrays.is_array, candidates):
         ids = arrays.ids_of(value)
         if ids is not None and ids.outside(limit):
-            return Call(name, "lookup", [value], {"limit": limit})
-    return Call(name, "lookup", [Tensor((), "int64", ids=Ids(bad, bad))], {"limit": limit})
+            return Call(name, "lookup", [value], Lookup(limit=limit))
+    return Call(name, "lookup", [Tensor((), "int64", ids=Ids(bad, bad))], Lookup(limit=limit))
 
 
 def _function_call(
@@ -162,12 +165,12 @@ def _function_call(
         inputs = [_as_tensor(item) for item in items]
         if not inputs and "inhomogeneous" in message and said:
             inputs = stored_shapes.stored_samples(expression.files, said[-1].shape)
-        return Call(name, "join", inputs, {"axis": 0, "stacks": True})
+        return Call(name, "join", inputs, Join(axis=0, stacks=True))
     call = operator_kinds.translate(name, args, kwargs)
     counted = re.search(r"array of size (\d+)", message)
     if call.kind == "reshape" and counted and said:
         inputs = list(call.inputs) or [Tensor((int(counted[1]),))]
-        return Call(name, "reshape", inputs, {"target": said[-1].shape})
+        return Call(name, "reshape", inputs, Reshape(target=said[-1].shape))
     return _paired(call, message) if call.inputs else None
 
 

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from dryfit.evidence import messages
+from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
 from dryfit.evidence.plan import timer
@@ -205,12 +206,7 @@ class Failures:
         )
 
     def _lookalikes(self, op: Op | None, files: tuple[str, ...]) -> tuple[Row, ...]:
-        if (
-            op is None
-            or not op.attrs.get("stacks")
-            or not op.inputs
-            or len(op.inputs) != len(files)
-        ):
+        if op is None or not op.get(Join).stacks or not op.inputs or len(op.inputs) != len(files):
             return ()
         opened = self._session.files
         parents = {os.path.dirname(os.path.dirname(file)) for file in files}

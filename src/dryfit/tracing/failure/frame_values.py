@@ -68,7 +68,7 @@ def variables(stack: Iterable[FrameType], op: Op | None, seconds: float) -> tupl
             for name, array in _arrays(names):
                 if id(array) not in found and len(found) < _MOST_VARIABLES:
                     found[id(array)] = describe(name, array, op)
-            for name, value in names.items() if op and "limit" in op.attrs and seconds else ():
+            for name, value in names.items() if op and op.attrs.has_limit and seconds else ():
                 if op and id(value) not in found and _is_data_set(value):
                     found[id(value)] = _search(name, value, op, timer(seconds))
     return tuple(found.values())
@@ -78,12 +78,12 @@ def describe(name: str, array: Any, op: Op | None) -> Variable:
     shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
     if (
         op is None
-        or "limit" not in op.attrs
+        or not op.attrs.has_limit
         or not 0 < len(shape) <= 4
         or math.prod(shape) > _MOST_VALUES
     ):
         return Variable(name, shape, dtype)
-    limit, allowed = op.attrs["limit"], op.attrs.get("allowed", ())
+    limit, allowed = op.attrs.limit, op.attrs.allowed
     ids = arrays.ids_of(array)
     if ids is None or not ids.outside(limit, allowed):
         return Variable(name, shape, dtype)
@@ -102,7 +102,7 @@ def _is_data_set(value: Any) -> bool:
 
 
 def _search(name: str, samples: Any, op: Op, is_late: Callable[[], bool]) -> Variable:
-    limit, allowed = op.attrs["limit"], op.attrs.get("allowed", ())
+    limit, allowed = op.attrs.limit, op.attrs.allowed
     rank = len(op.id_input.shape) - 1
     describer, bad = Describer(), []
     try:

@@ -6,6 +6,18 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dryfit.evidence.attributes import (
+    NO_ATTRS,
+    Attrs,
+    Contract,
+    Index,
+    Join,
+    Lookup,
+    Permute,
+    Reduce,
+    Reshape,
+    Select,
+)
 from dryfit.evidence.graph import OpKind, Shape
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
@@ -65,21 +77,21 @@ def translate(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call
     numbers = _numbers([a for a in args[1:] if not arrays.is_array(a)])
     named = [_numbers([kwargs[key]]) for key in _AXIS_KEYWORDS if key in kwargs]
     axes = named[0] if named else numbers
-    attrs: dict[str, Any] = {}
+    attrs = NO_ATTRS
     if kind == "reduce" and bare in ("max", "min") and len(inputs) == 2:
         kind = "elementwise"
     elif kind == "elementwise" and bare == "where" and len(args) == 1 and not kwargs:
         kind = "select"
     elif kind == "reduce":
-        attrs["axes"] = axes or None
+        attrs = Reduce(axes=axes)
     elif kind == "join":
-        attrs.update(_join(bare, inputs, axes))
+        attrs = _join(bare, inputs, axes)
     elif kind == "permute" and inputs:
-        attrs["order"] = _order(bare, len(arrays.shape_of(inputs[0])), axes)
+        attrs = Permute(order=_order(bare, len(arrays.shape_of(inputs[0])), axes))
     elif kind == "reshape":
-        attrs.update(_reshape(bare, inputs, axes or _numbers(list(kwargs.values()))))
+        attrs = _reshape(bare, inputs, axes or _numbers(list(kwargs.values())))
     elif kind == "contract" and args and isinstance(args[0], str):
-        attrs["equation"] = args[0].replace(" ", "")
+        attrs = Contract(equation=args[0].replace(" ", ""))
     elif kind == "contract" and name == "__rmatmul__":
         inputs.reverse()
     keep = {"create": 0, "copy": 1, "reshape": 1, "permute": 1, "pad": 1, "reduce": 1}.get(kind)
@@ -99,12 +111,12 @@ def _numbers(values: Sequence[Any]) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _join(name: str, inputs: Sequence[Any], axes: Shape) -> dict[str, Any]:
+def _join(name: str, inputs: Sequence[Any], axes: Shape) -> Attrs:
     vectors = bool(inputs) and len(arrays.shape_of(inputs[0])) == 1
     if name in ("hstack", "columnstack"):
         axes = (0 if vectors and name == "hstack" else 1,)
     stacks = name in ("stack", "pack") or (vectors and name in ("vstack", "columnstack"))
-    return {"axis": axes[0] if axes else 0, "stacks": stacks}
+    return Join(axis=axes[0] if axes else 0, stacks=stacks)
 
 
 def _order(name: str, rank: int, axes: Shape) -> Shape | None:
@@ -125,12 +137,12 @@ def _order(name: str, rank: int, axes: Shape) -> Shape | None:
     return tuple(order)
 
 
-def _reshape(name: str, inputs: Sequence[Any], sizes: Shape) -> dict[str, Any]:
+def _reshape(name: str, inputs: Sequence[Any], sizes: Shape) -> Attrs:
     if name == "squeeze":
-        return {"squeezes_all": not sizes}
+        return Reshape(squeezes_all=not sizes)
     if name in ("viewas", "reshapeas") and len(inputs) == 2:
-        return {"target": arrays.shape_of(inputs[1])}
-    return {"target": sizes} if name in ("reshape", "view") and sizes else {}
+        return Reshape(target=arrays.shape_of(inputs[1]))
+    return Reshape(target=sizes) if name in ("reshape", "view") and sizes else NO_ATTRS
 
 
 def index_call(name: str, array: Any, index: Any) -> Call:
@@ -142,20 +154,20 @@ def index_call(name: str, array: Any, index: Any) -> Call:
     if masks:
         axis = next(n for n, item in enumerate(items) if item is masks[0])
         leading = all(isinstance(item, slice) for item in items[:axis])
-        return Call("mask", "select", [array, masks[0]], {"axis": axis if leading else None})
+        return Call("mask", "select", [array, masks[0]], Select(axis=axis if leading else None))
     whole = all(isinstance(item, slice) and item == slice(None) for item in items[:-1])
     if picks and items[-1] is picks[0] and whole and len(items) <= len(shape):
         axis = len(items) - 1
-        return Call(name, "lookup", [picks[0], array], {"limit": shape[axis], "table_axis": axis})
+        return Call(name, "lookup", [picks[0], array], Lookup(limit=shape[axis], table_axis=axis))
     if picks or any(isinstance(item, list) for item in items):
         return Call(name, "other", [array, *picks])
     return Call(name, "index", [array], _sliced(shape, items))
 
 
-def _sliced(shape: Shape, items: list[Any]) -> dict[str, Any]:
+def _sliced(shape: Shape, items: list[Any]) -> Attrs:
     used = sum(item is not None and item is not Ellipsis for item in items)
     if used > len(shape):
-        return {"expects": ((-1,) * used,)}
+        return Attrs(expects=((-1,) * used,))
     rest = [slice(None)] * (len(shape) - used)
     at = next((n for n, item in enumerate(items) if item is Ellipsis), len(items))
     axes: list[int | None] = []
@@ -166,7 +178,7 @@ def _sliced(shape: Shape, items: list[Any]) -> dict[str, Any]:
             axes.append(None if item is None else axis)
             asked.append(None if item is None else _asked(item))
         axis += item is not None
-    return {"axes": tuple(axes), "asked": tuple(asked)}
+    return Index(axes=tuple(axes), asked=tuple(asked))
 
 
 def _asked(part: slice) -> int | None:

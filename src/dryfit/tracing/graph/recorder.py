@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dryfit.evidence.attributes import NO_ATTRS, Attrs
 from dryfit.evidence.graph import Layer, Op, OpKind, Shape, Tensor
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
@@ -29,7 +30,7 @@ class Call(NamedTuple):
     name: str
     kind: OpKind
     inputs: Sequence[Any]
-    attrs: Mapping[str, Any] = {}
+    attrs: Attrs = NO_ATTRS
 
 
 class Tracked(NamedTuple):
@@ -128,7 +129,7 @@ class Recorder:
         """The operation for a call that is running now."""
         if inputs is None:
             inputs = [self.entry(array).tensor for array in call.inputs]
-        if "limit" in call.attrs:
+        if call.attrs.has_limit:
             inputs = _with_ids(call, list(inputs))
         at, library = frames.locate(frames.callers())
         layer = self.thread.layers[-1] if self.thread.layers else None
@@ -140,7 +141,8 @@ class Recorder:
         generation = max((entry.generation for entry in entries), default=0)
         delivery = next((entry.delivery for entry in entries if entry.delivery), None)
         fed = any(tensor.fed for tensor in op.inputs)
-        learned = "makes" in op.attrs or any(tensor.learned for tensor in op.inputs)
+        has_weights = op.attrs.makes is not None or op.attrs.learned
+        learned = has_weights or any(tensor.learned for tensor in op.inputs)
         copied = op.inputs[0] if op.kind in _KEEPS_VALUES and op.inputs else Tensor(())
         for slot, array in enumerate(outputs):
             shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
@@ -151,7 +153,7 @@ class Recorder:
             self.bind(array, tensor, delivery, generation)
             if slot == 0 and len(self.outputs) < _MOST_OPS:
                 self.outputs.append(tensor)
-        if "limit" in op.attrs:
+        if op.attrs.has_limit:
             self._on_limit(op)
 
     def _aged(self, entry: Tracked) -> Tracked:
@@ -171,7 +173,7 @@ def _with_ids(call: Call, inputs: list[Tensor]) -> list[Tensor]:
     array = call.inputs[position]
     ids = None if isinstance(array, Tensor) else arrays.ids_of(array)
     if ids is not None:
-        limit, allowed = call.attrs["limit"], call.attrs.get("allowed", ())
+        limit, allowed = call.attrs.limit, call.attrs.allowed
         rows = arrays.bad_rows(array, limit, allowed) if ids.outside(limit, allowed) else []
         inputs[position] = dataclasses.replace(inputs[position], ids=ids, bad_rows=tuple(rows))
     return inputs

@@ -19,7 +19,7 @@ class IdLimits:
 
     def learn(self, op: Op) -> None:
         if op.id_input.source:
-            self._ops.setdefault((op.id_input.source, op.attrs["limit"]), op)
+            self._ops.setdefault((op.id_input.source, op.attrs.limit), op)
 
     def note_screening(self, outputs: Sequence[Tensor]) -> None:
         """A script that compares its ids with something is masking the odd ones on purpose."""

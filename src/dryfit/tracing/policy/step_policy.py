@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
+from dryfit.evidence.attributes import Lookup, Spatial
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.run import Gap
@@ -78,5 +79,7 @@ class StepPolicy:
     def _study(self, outputs: Sequence[Tensor]) -> None:
         for op in (tensor.op for tensor in outputs):
             if op is not None:
-                self.value_dependent |= op.kind == "select" or "value_dependent" in op.attrs
-                self._strided |= op.kind == "window" and max(op.attrs.get("stride") or (1,)) > 1
+                attrs = op.attrs
+                free_depth = isinstance(attrs, Lookup) and attrs.one_hot and not attrs.has_limit
+                self.value_dependent |= op.kind == "select" or free_depth
+                self._strided |= isinstance(attrs, Spatial) and max(attrs.stride or (1,)) > 1
