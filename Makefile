@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 # The tests' PyTorch. Naming it first keeps pip from choosing a newer, far larger build.
 TORCH := torch==2.13.0
+# The modules that Windows never imports.
+UNIX_ONLY := /(keeper|kernel|linux|overlay|seccomp|syscalls|trial)\.py$$
 
 .PHONY: demo test quick lint bench docs browser
 
@@ -21,6 +23,8 @@ lint: $(VENV)/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent --exclude '$(UNIX_ONLY)'
 	$(BIN)/lint-imports
 
 bench: $(VENV)/test.done  ## The figures in docs/benchmarks.md.

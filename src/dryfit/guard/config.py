@@ -78,4 +78,4 @@ def load(folder: str) -> RunConfig:
 
 def is_within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies under it. Both must be normalised."""
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return os.path.normcase(path + os.sep).startswith(os.path.normcase(os.path.join(folder, "")))

@@ -91,7 +91,7 @@ def undo(run: RunConfig) -> Undone:
 
 
 def remove_tree(path: str) -> None:
-    """Like `shutil.rmtree`, but also through the locked folders that an overlay leaves."""
+    """Like `shutil.rmtree`, but also through locked folders and read-only files."""
     shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):
         if stat.S_ISDIR(os.lstat(path).st_mode):
@@ -99,3 +99,5 @@ def remove_tree(path: str) -> None:
             for name in os.listdir(path):
                 remove_tree(os.path.join(path, name))
             shutil.rmtree(path, ignore_errors=True)
+        else:
+            files.remove(path)

@@ -84,7 +84,7 @@ def is_real(folder: str) -> bool:
 
 def await_report_at_exit() -> None:
     """Make the script wait for the reporter, after all of its own exit handlers have run."""
-    if sys.platform == "win32" or _LINE_VARIABLE not in os.environ:
+    if _LINE_VARIABLE not in os.environ:
         return
     line = [int(os.environ.pop(_LINE_VARIABLE))]
     os.set_inheritable(line[0], False)
@@ -108,5 +108,5 @@ def await_report_at_exit() -> None:
                 os.write(line[0], b"!")
                 files.readable(line, SECONDS_TO_REPORT)
 
-    os.register_at_fork(after_in_child=let_go)
+    processes.after_fork(let_go)
     atexit.register(await_report)

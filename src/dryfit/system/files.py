@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import select
+import stat
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 # Windows changes line endings unless told not to. Elsewhere, opening a FIFO would wait.
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -48,6 +50,16 @@ def readable(pipes: Sequence[int], seconds: float | None) -> list[int]:
     for pipe in pipes:
         events.register(pipe, select.POLLIN)
     return [pipe for pipe, _ in events.poll(seconds and seconds * 1000)]
+
+
+def remove(path: str) -> None:
+    """Windows refuses while a file is read-only, or while a killed process still has it open."""
+    for pause in (0, 0.02, 0.1, 0.4) if os.name == "nt" else ():
+        with suppress(PermissionError):
+            return os.unlink(path)
+        os.chmod(path, os.lstat(path).st_mode | stat.S_IWRITE)
+        time.sleep(pause)
+    return os.unlink(path)
 
 
 def free_bytes(folder: str) -> int:

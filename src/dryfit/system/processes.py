@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -48,6 +49,12 @@ def crash_name(status: int) -> str | None:
     if status < 0:
         return next((n.name for n in signal.Signals if n == -status), f"signal {-status}")
     return f"exception 0x{status:X}" if status >= _FIRST_WINDOWS_CRASH else None
+
+
+def after_fork(action: Callable[[], object]) -> None:
+    """Have each forked child call `action` first."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
 
 
 def usable_cores() -> int:

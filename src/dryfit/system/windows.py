@@ -13,7 +13,8 @@ assert sys.platform == "win32"  # which also tells mypy to skip the rest elsewhe
 _GENERIC_READ, _FILE_APPEND_DATA = 0x80000000, 4
 _SHARE_EVERYTHING, _OPEN_ALWAYS = 7, 4
 
-_create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+_create_file = _kernel.CreateFileW
 _create_file.restype = ctypes.c_ssize_t
 
 
@@ -24,6 +25,14 @@ def open_to_append(path: str) -> int:
     if handle == -1:
         raise ctypes.WinError(ctypes.get_last_error())
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+
+
+def path_of(descriptor: int) -> str:
+    handle = ctypes.c_ssize_t(msvcrt.get_osfhandle(descriptor))
+    path = ctypes.create_unicode_buffer(1 << 15)
+    if not _kernel.GetFinalPathNameByHandleW(handle, path, len(path), 0):
+        raise ctypes.WinError(ctypes.get_last_error())
+    return str(path.value)
 
 
 def is_readable(pipe: int) -> bool:

@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
-import sys
 from collections.abc import Callable
 from io import FileIO
 
@@ -18,26 +16,28 @@ from io import FileIO
 from os import (
     access,
     chmod,
-    link,
     listdir,
     lstat,
     mkdir,
     readlink,
     replace,
     rmdir,
-    symlink,
     unlink,
     utime,
 )
 from os import stat as follow_stat
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from dryfit.guard import notes
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.journal import Journal, stamp_of
+from dryfit.system import paths
 
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-NOT_FOLLOWING = os.O_NOFOLLOW | os.O_EXCL
+link: Any = getattr(os, "link", None)  # needed only by a script that makes or moves links
+symlink: Any = getattr(os, "symlink", None)
+
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | getattr(os, "O_TEMPORARY", 0)
+NOT_FOLLOWING = getattr(os, "O_NOFOLLOW", 0) | os.O_EXCL
 _MOST_LINKS = 40
 _ORBAX_STAGING = ".orbax-checkpoint-tmp"  # TensorStore fills these folders natively
 
@@ -66,7 +66,7 @@ class Files:
         self._copies = os.path.join(run.shared, "copies")
         self._nowhere = os.path.join(run.shared, "nowhere")
         free = (run.folder, *run.allowed, *run.caches, "/proc", "/sys")
-        self._free = tuple(path.rstrip("/") + "/" for path in free)
+        self._free = tuple(os.path.join(path, "") for path in free)
 
     def has_changes(self) -> bool:
         self.journal.catch_up()
@@ -76,10 +76,29 @@ class Files:
         """Like `realpath`, but through the links that the script made or removed."""
         self.journal.catch_up()
         if isinstance(path, int):
-            return _path_of(path)
+            return paths.of_descriptor(path)
         if not path:
             fail(errno.ENOENT, path)
-        done = "" if path[0] == "/" else os.getcwd() if folder is None else _path_of(folder)
+        real = (
+            self._follow_on_windows(path, follow)
+            if os.name == "nt"
+            else self._walk(path, folder, follow)
+        )
+        return self.copy_of(real) if _lies_under(real, self.journal.private) else real
+
+    def _follow_on_windows(self, path: str, follow: bool) -> str:
+        """One file has many spellings there, so the system is asked for the true one."""
+        for _ in range(_MOST_LINKS):
+            path = paths.true_spelling(path)
+            if not follow or (target := self._link_target(path)) is None:
+                return path
+            path = os.path.join(os.path.dirname(path), target)
+        fail(errno.ELOOP, path)
+
+    def _walk(self, path: str, folder: int | None, follow: bool) -> str:
+        done = (
+            "" if path[0] == "/" else os.getcwd() if folder is None else paths.of_descriptor(folder)
+        )
         done, left, links = done.rstrip("/"), path.rstrip("/").split("/")[::-1], 0
         while left:
             name = left.pop()
@@ -95,14 +114,14 @@ class Files:
                     fail(errno.ELOOP, path)
                 done = "" if target[0] == "/" else done
                 left += target.split("/")[::-1]
-        return self.copy_of(done) if _lies_under(done, self.journal.private) else done or "/"
+        return done or "/"
 
     def _link_target(self, path: str) -> str | None:
         if path.startswith("/proc/"):  # these links name pipes and deleted files
             return None
         try:
             return readlink(self.locate(path))
-        except OSError:
+        except (OSError, ValueError):
             return None
 
     def locate(self, path: str) -> str:
@@ -110,11 +129,11 @@ class Files:
         state = "copied" if _lies_under(path, self.journal.private) else self.journal.state(path)
         if state is None:
             return path
-        return self.copy_of(path) if state == "copied" else self._nowhere + path
+        return self.copy_of(path) if state == "copied" else paths.under(self._nowhere, path)
 
     def copy_of(self, path: str) -> str:
         """The place in scratch that stands for `path`."""
-        return self._copies + path
+        return paths.under(self._copies, path)
 
     def agrees(self, name: str, place: str) -> bool:
         """Whether the real file system takes `name` to `place` as well."""
@@ -132,9 +151,7 @@ class Files:
 
     def is_free(self, path: str) -> bool:
         """Whether the guard has no business with `path`."""
-        if (path + "/").startswith(self._free):
-            return True
-        if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
+        if (path + os.sep).startswith(self._free) or paths.is_device(path):
             return True
         return _lies_under(path, self.journal.temporary) or bool(self.run.cache_entry(path))
 
@@ -145,7 +162,9 @@ class Files:
     def names_in(self, folder: str) -> list[str]:
         changes = dict(self.journal.changed.get(folder, {}))
         names = [name for name in listdir(self.locate(folder)) if name not in changes]
-        return names + [name for name in changes if mode_of(self.locate(f"{folder}/{name}"))]
+        return names + [
+            name for name in changes if mode_of(self.locate(os.path.join(folder, name)))
+        ]
 
     def start_opening(self, path: str, flags: int) -> str:
         """`start_writing` for the flags of `os.open`."""
@@ -234,7 +253,7 @@ class Files:
         is_a_file = mode_of(path) and not stat.S_ISDIR(mode_of(path))  # one that the script removed
         must_be_real = is_temporary or self.run.leads_to_open_place(path)
         if is_a_file or (self.run.hides_new_files and not must_be_real):
-            _make_parents(self.copy_of(path) + "/")
+            _make_parents(self.copy_of(path) + os.sep)
             self.journal.record("private", path)
             return
         if self.journal.state(path):
@@ -319,15 +338,8 @@ class Files:
             self.remove(source)
 
 
-def _path_of(descriptor: int) -> str:
-    if sys.platform == "darwin":
-        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
-    fcntl.fcntl(descriptor, fcntl.F_GETFD)  # the usual error for a closed one
-    return readlink(f"/proc/self/fd/{descriptor}")
-
-
 def _lies_under(path: str, folders: set[str]) -> bool:
-    while folders and (path := path.rpartition("/")[0]):
+    while folders and (path := path.rpartition(os.sep)[0]):
         if path in folders:
             return True
     return False

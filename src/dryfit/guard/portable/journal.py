@@ -8,8 +8,9 @@ import json
 import os
 import stat
 from os import lstat, write  # bound before the guard patches `os`
-from os import open as open_descriptor
 from typing import Any
+
+from dryfit.system import files, processes
 
 Stamp = list[int]
 
@@ -34,8 +35,7 @@ class Journal:
         self.renamed: dict[str, str] = {}  # the new names of files that were moved while open
         self.changed: dict[str, dict[str, str]] = {}  # folder, then name: "copied" or "hidden"
         self.used: set[str] = set()  # where the script wrote, or made sure of a folder
-        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
-        self._file = open_descriptor(os.path.join(shared, "journal"), flags, 0o600)
+        self._file = files.open_to_append(os.path.join(shared, "journal"))
         self._position = 0
         self._renew_lock()
 
@@ -43,20 +43,21 @@ class Journal:
         os.close(self._file)
 
     def follow_into_forks(self) -> None:
-        os.register_at_fork(after_in_child=self._renew_lock)
+        processes.after_fork(self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._lock = _thread.RLock()
 
     def record(self, event: str, path: str, detail: Stamp | str | None = None) -> None:
         line = json.dumps([event, path, detail]).encode() + b"\n"
-        if write(self._file, line) < len(line):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        with self._lock:  # without `pread`, a write would move the position under a reader
+            if write(self._file, line) < len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
         self.catch_up()
 
     def catch_up(self) -> None:
         with self._lock:
-            while text := os.pread(self._file, 1 << 15, self._position).rpartition(b"\n")[0]:
+            while text := files.read_at(self._file, 1 << 15, self._position).rpartition(b"\n")[0]:
                 self._position += len(text) + 1
                 for line in text.split(b"\n"):
                     try:
@@ -65,8 +66,8 @@ class Journal:
                         continue
 
     def state(self, path: str) -> str | None:
-        folder, _, name = path.rpartition("/")
-        return self.changed.get(folder or "/", {}).get(name)
+        folder, _, name = path.rpartition(os.sep)
+        return (self.changed.get(folder) or self.changed.get(folder + os.sep, {})).get(name)
 
     def is_ours(self, path: str) -> bool:
         if path not in self.made:

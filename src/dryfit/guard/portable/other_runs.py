@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,10 @@ def find_other_run(folders: Sequence[str], target: str) -> str | None:
 
     `target` is the checked script or module. Processes on other machines cannot be seen.
     """
-    import psutil
+    try:
+        import psutil
+    except ImportError:  # it needs `resource`, on Unix
+        return None
 
     ours = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     for process in psutil.process_iter():
@@ -51,6 +55,5 @@ def _works_in(process: Any, words: list[str], folders: Sequence[str], target: st
         return True
     if is_inside(start) and (target in words or "-c" in words[1:2] or "-" in words[1:2]):
         return True
-    # Only Linux tells a file's mode.
-    written = (file.path for file in process.open_files() if getattr(file, "mode", "r") != "r")
-    return any(map(is_inside, written))
+    opened = process.open_files() if sys.platform == "linux" else ()  # only it tells a file's mode
+    return any(is_inside(file.path) for file in opened if file.mode != "r")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import genericpath
 import io
 import os
 import stat
@@ -15,6 +16,7 @@ from dryfit.guard.portable import listing
 from dryfit.guard.portable.files import NOT_FOLLOWING, WRITING, Files, mode_of
 from dryfit.patching import auditing
 from dryfit.patching.patches import Function, wrap
+from dryfit.system import processes
 
 _MODE_FLAGS = {
     "w": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
@@ -54,6 +56,8 @@ def install(files: Files) -> None:
             wrap(os, name, wrapper)
     wrap(builtins, "open", guard.open_file)
     _rebind_early_imports()
+    if os.name == "nt":
+        _avoid_windows_shortcuts()
     auditing.listen(("open", "tempfile.mkdtemp", "mmap.__new__"), guard.audit)
     sys.dont_write_bytecode = True  # the import system writes below all of these patches
 
@@ -62,10 +66,12 @@ def _rebind_early_imports() -> None:
     """Modules imported so far kept the originals, as in `from builtins import open as _open`."""
     replaced: list[Any] = [*vars(os).values(), builtins.open]
     patched = {id(new.__wrapped__): new for new in replaced if hasattr(new, "__wrapped__")}
+    # The guard itself calls `ntpath.realpath`.
+    untouched = [sys.modules.get(name) for name in ("posix", "nt", "_io", "ntpath")]
     owners: list[Any] = [
         module
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] in sys.stdlib_module_names and name not in ("posix", "_io")
+        if name.partition(".")[0] in sys.stdlib_module_names and module not in untouched
     ]
     for module, holder in _CLASSES_WITH_ORIGINALS:
         if hasattr(sys.modules.get(module), holder):
@@ -77,11 +83,19 @@ def _rebind_early_imports() -> None:
                 setattr(owner, name, patched[id(function)])
 
 
+def _avoid_windows_shortcuts() -> None:
+    """On Windows, these call the system directly. Their plain forms go through the patches."""
+    vars(sys.modules["_winapi"]).pop("CopyFile2", None)  # `shutil.copy2` uses it if it is there
+    for name in ("exists", "lexists", "isdir", "isfile", "islink"):
+        if hasattr(genericpath, name):
+            setattr(os.path, name, getattr(genericpath, name))
+
+
 class _Guard:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._being_written: dict[int, str] = {}
-        os.register_at_fork(after_in_child=self._being_written.clear)
+        processes.after_fork(self._being_written.clear)
 
     def _resolve(self, path: Any, folder: int | None = None, *, follow: bool = False) -> str:
         name = path if isinstance(path, int) else os.fsdecode(path)

@@ -14,6 +14,7 @@ import sys
 from dryfit.guard import notes
 from dryfit.guard.config import RunConfig, is_within
 from dryfit.guard.portable.journal import Journal
+from dryfit.system import files
 
 
 def remove_made(run: RunConfig) -> None:
@@ -38,7 +39,7 @@ def remove_made(run: RunConfig) -> None:
 def _remove(path: str, journal: Journal, run: RunConfig) -> bool:
     try:
         if os.path.islink(path) or not os.path.isdir(path):
-            os.unlink(path)
+            files.remove(path)
         elif path in journal.temporary:
             shutil.rmtree(path)
         elif not _hand_over(path, journal, run):
@@ -54,7 +55,7 @@ def _hand_over(folder: str, journal: Journal, run: RunConfig) -> bool:
     for other in glob.glob(os.path.join(parent, "dryfit-scratch-*", "run-*", "shared", "journal")):
         shared = os.path.dirname(other)
         with contextlib.suppress(OSError):
-            if shared != run.shared and os.stat(other).st_uid == os.geteuid():
+            if shared != run.shared and files.is_own(os.stat(other)):
                 with contextlib.closing(Journal(shared)) as theirs:
                     theirs.catch_up()
                     if any(is_within(used, folder) for used in theirs.used):
@@ -76,6 +77,8 @@ def _being_written() -> set[str]:
 
 
 def _being_written_by_lsof() -> set[str]:
+    if sys.platform == "win32":  # which itself refuses to remove a file that is open
+        return set()
     try:
         words = ["lsof", "-nP", "-Fan", "-u", str(os.geteuid())]
         fields = os.fsdecode(subprocess.run(words, capture_output=True).stdout).splitlines()
