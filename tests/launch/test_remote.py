@@ -312,6 +312,27 @@ def test_asynchronous_and_unknown_methods(listener):
     assert any("GCSFileSystem.setxattrs" in note for note in outcome.notes)
 
 
+def test_libraries_that_are_handed_a_store(listener, guard):
+    script = write(
+        "train.py",
+        """
+        import fsspec, os, pyarrow as pa, pyarrow.dataset as ds, pyarrow.fs, pyarrow.parquet as pq
+        store, table = fsspec.filesystem("gs"), pa.table({"v": [1]})
+        store.touch("runs/tables/")
+        pq.write_table(table, "runs/tables/one", filesystem=store)
+        ds.write_dataset(table, "runs/tables/parts", format="parquet", filesystem=store)
+        assert pq.read_table("runs/tables/one", filesystem=store) == table
+        assert ds.dataset("runs/tables", filesystem=store).count_rows() == 2
+        with fsspec.open("blockcache::gs://runs/tables/one") as file:
+            assert file.read(4) == b"PAR1"
+        here = pyarrow.fs.SubTreeFileSystem(os.getcwd(), pyarrow.fs.LocalFileSystem())
+        pq.write_table(table, "local", filesystem=here)
+        """,
+    )
+    rehearse(script, guard=guard).succeeded()
+    assert changes(listener) == [] and os.listdir() == ["train.py"]
+
+
 def test_a_store_that_dryfit_has_never_heard_of(listener):
     script = write(
         "train.py",

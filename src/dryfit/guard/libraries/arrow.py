@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import Any
 
 from dryfit.guard.imports import when_imported
@@ -46,40 +47,68 @@ def _route_csv(routes: Routes, csv: Any) -> None:
 
 
 def _route_parquet(routes: Routes, parquet: Any) -> None:
+    write, read = parquet.ParquetWriter.__init__, parquet.read_table
+    open_file = parquet.ParquetFile.__init__
     native.route_writer_class(routes, parquet, "ParquetWriter", "where", "close")
     native.route_reader(routes, parquet, "read_table", Argument(0, "source"))
     native.route_reader(routes, parquet, "ParquetFile.__init__", Argument(1, "source"))
-    write = functools.partial(_as_url, routes, Argument(1, "where"), True)
-    wrap(parquet, "ParquetWriter.__init__", write)
-    wrap(parquet, "read_table", functools.partial(_as_url, routes, Argument(0, "source"), False))
+    for name, path, unrouted in (
+        ("ParquetWriter.__init__", Argument(1, "where"), write),
+        ("read_table", Argument(0, "source"), read),
+        ("ParquetFile.__init__", Argument(1, "source"), open_file),
+    ):
+        by_system = functools.partial(_by_file_system, routes, path, unrouted is write, unrouted)
+        wrap(parquet, name, by_system)
 
 
 def _stage_datasets(routes: Routes, dataset: Any) -> None:
     """`write_dataset` names its own files, and may delete those that are there."""
-    folder = Argument(1, "base_dir")
+    folder, unrouted = Argument(1, "base_dir"), dataset.write_dataset
 
     def write(original: Function, /, *given: Any, **kwargs: Any) -> Any:
         args = list(given)
         name = name_of(folder.get(args, kwargs))
-        is_local = getattr(kwargs.get("filesystem"), "type_name", "local") == "local"
-        if not (name and is_local and routes.diverts(name)):
+        if not (name and routes.diverts(name)):
             return original(*args, **kwargs)
         with routes.staged(name) as staging:
             folder.set(args, kwargs, staging)
             return original(*args, **kwargs)
 
     wrap(dataset, "write_dataset", write)
-    wrap(dataset, "write_dataset", functools.partial(_as_url, routes, folder, True))
+    wrap(
+        dataset, "write_dataset", functools.partial(_by_file_system, routes, folder, True, unrouted)
+    )
 
 
-def _as_url(
-    routes: Routes, path: Argument, writing: bool, original: Function, /, *given: Any, **kwargs: Any
+def _by_file_system(
+    routes: Routes,
+    path: Argument,
+    writing: bool,
+    unrouted: Function,
+    routed: Function,
+    /,
+    *given: Any,
+    **kwargs: Any,
 ) -> Any:
-    """Turn a remote file system and a path in it back into the URL that the mirror knows."""
+    """A path means nothing without the file system that comes with it.
+
+    One in a store of PyArrow's becomes the URL that the mirror knows. fsspec has its own guard.
+    """
     args = list(given)
-    scheme = _SCHEMES.get(getattr(kwargs.get("filesystem"), "type_name", ""))
-    url = f"{scheme}://{path.get(args, kwargs)}"
-    if scheme and (routes.mirror.holds_back(url) if writing else routes.mirror.find(url)):
-        path.set(args, kwargs, url)
-        kwargs["filesystem"] = None
-    return original(*args, **kwargs)
+    system, name = kwargs.get("filesystem"), name_of(path.get(args, kwargs))
+    if name is None or system is None or type(system).__name__ == "LocalFileSystem":
+        return routed(*args, **kwargs)
+    if isinstance(system, str):  # a URL
+        system = importlib.import_module("pyarrow.fs")._ensure_filesystem(system)
+    while getattr(system, "type_name", "") == "subtree":
+        system, name = system.base_fs, system.base_path + name
+    kind = getattr(system, "type_name", "")
+    if kind in _SCHEMES:
+        name = f"{_SCHEMES[kind]}://{name}"
+        is_routed = not routes.mirror.lets_through(name) if writing else routes.mirror.find(name)
+    else:
+        is_routed = kind == "local"
+    if not is_routed:
+        return unrouted(*args, **kwargs)
+    path.set(args, kwargs, name)
+    return routed(*args, **kwargs | {"filesystem": None})

@@ -21,6 +21,15 @@ def _place(folder: str, url: str) -> str:
     return os.path.join(folder, *("%2E%2E" if part == ".." else part for part in _parts(url)))
 
 
+def _make_folder(path: str) -> None:
+    """A store may hold an empty object that only marks a folder. It gives way."""
+    if not os.path.isdir(path):
+        _make_folder(os.path.dirname(path))
+        if os.path.isfile(path) and not os.path.getsize(path):
+            os.unlink(path)
+        os.makedirs(path, exist_ok=True)
+
+
 def _is_remote(url: str) -> bool:
     return "://" in url and _parts(url)[0] not in LOCAL_SCHEMES
 
@@ -61,11 +70,11 @@ class Mirror:
         """Where to write instead of `url`."""
         self.note(url)
         path = self.path_of(url)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        _make_folder(os.path.dirname(path))
         return path
 
     def make_folder(self, url: str) -> None:
-        os.makedirs(self.path_of(url), exist_ok=True)
+        _make_folder(self.path_of(url))
 
     def delete(self, url: str) -> None:
         """Remove a file, or a folder with all that is in it."""

@@ -160,12 +160,13 @@ class MirroredStore:
         if _writes(mode):
             if not place and mode[0] in "ar" and self._stand_in.isfile(path):
                 self._stand_in.get_file(path, self._mirror.place_for(url))
-            place = self._mirror.place_for(url)
-        elif not place:
-            if self._mirror.hides(url):
-                raise FileNotFoundError(path)
-            return self.real._open(path, mode, *args, **kwargs)
-        return LocalFileSystem()._open(place, mode, autocommit=kwargs.get("autocommit", True))
+            at_once = kwargs.get("autocommit", True)
+            return LocalFileSystem()._open(self._mirror.place_for(url), mode, autocommit=at_once)
+        if place:
+            return _MirroredFile(self._stand_in, path, place=place)
+        if self._mirror.hides(url):
+            raise FileNotFoundError(path)
+        return self.real._open(path, mode, *args, **kwargs)
 
     def open_async(self, path: Any, mode: str = "rb", **_: Any) -> Any:
         return _AsyncFile(self.open(path, mode))
@@ -247,6 +248,13 @@ def _strings(value: Any) -> Iterator[str]:
 async def _each(items: list[Any]) -> AsyncIterator[Any]:
     for item in items:
         yield item
+
+
+class _MirroredFile(fsspec.spec.AbstractBufferedFile):  # type: ignore[misc]
+    """A block cache works only on this kind of file."""
+
+    def _fetch_range(self, start: int, end: int) -> Any:
+        return LocalFileSystem().cat_file(self.kwargs["place"], start, end)
 
 
 class _AsyncFile:
