@@ -271,7 +271,9 @@ TRAINING = """
 
 @pytest.fixture
 def training(monkeypatch):
-    monkeypatch.setenv("KEPT_NAMES", "fcntl resource pwd WNOHANG SIGCHLD uname getuid")
+    monkeypatch.setenv(
+        "KEPT_NAMES", "fcntl resource pwd WNOHANG SIGCHLD uname getuid register_at_fork"
+    )
     photos(400, grey={9, 390})
     write("best.pt", "real")
     return lambda main: write("train.py", f"{TRAINING}        {main}")
