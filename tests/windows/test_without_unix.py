@@ -7,10 +7,13 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from PIL import Image
+
+from dryfit.system import descendants
 
 DRYFIT = [sys.executable, "-m", "dryfit"]
 SITE = Path(__file__).parent / "site"
@@ -182,6 +185,12 @@ def test_piped_input_arrives_unchanged():
     assert status == 0, text
 
 
+def test_the_scripts_arguments_are_not_expanded():
+    write("train.py", "import sys; assert sys.argv[1:] == ['*.py', '~', 'a \"b']")
+    status, _, text = dryfit("check", "train.py", "*.py", "~", 'a "b')
+    assert status == 0, text
+
+
 def test_an_idle_pipe_does_not_hold_the_check_up():
     write("train.py", "")
     with start(*DRYFIT, "check", "train.py") as check:
@@ -191,7 +200,7 @@ def test_an_idle_pipe_does_not_hold_the_check_up():
 BUSY = """
     import os, subprocess, sys, time
     open("new.pt", "w").close()
-    sleeper = "import subprocess, sys; print(subprocess.Popen(sys.argv[1:], stdout=-3).pid)"
+    sleeper = "import subprocess as s, sys; print(s.Popen(sys.argv[1:], stdout=s.DEVNULL).pid)"
     words = [sys.executable, "-c", sleeper, sys.executable, "-c", "import time; time.sleep(600)"]
     print("ready", os.getpid(), int(subprocess.check_output(words)))
     time.sleep(float(sys.argv[1]))
@@ -239,6 +248,29 @@ def test_the_next_check_clears_up_after_a_dead_one_only():
     dryfit("check", "idle.py")
     assert not any(map(is_running, pids))
     assert contents() == before
+
+
+def test_processes_are_found_without_proc(monkeypatch):
+    """As on macOS. The child has dropped the run's mark, and is known only by its parent."""
+    parent = "import os, subprocess, sys; del os.environ['DRYFIT_RUN'];"
+    parent += "print(subprocess.Popen(sys.argv[1:]).pid)"
+    words = [sys.executable, "-u", "-c", f"{parent}; input()", sys.executable, "-c", "input()"]
+    marked = {**os.environ, "DRYFIT_RUN": os.getcwd()}
+    with subprocess.Popen(
+        words, env=marked, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        pids = [process.pid, int(process.stdout.readline())]
+        monkeypatch.setattr(descendants, "sys", SimpleNamespace(platform="darwin"))
+        descendants.end_all(os.getcwd() + "-other")
+        assert all(map(is_running, pids))
+        descendants.end_all(os.getcwd())
+        assert not any(map(is_running, pids))
+
+
+def test_a_reader_is_ended_without_a_timer():
+    code = "from dryfit.system import processes as p; p.limit_time(0.01); all(iter(lambda: 1, 0))"
+    status, text = finish(start(sys.executable, "-c", code))
+    assert (status, text[:7]) == (1, "Timeout")
 
 
 def test_run_gives_the_scripts_status_and_input():

@@ -48,7 +48,8 @@ def commands(ctx: click.Context) -> None:
 
 def main() -> None:
     try:
-        commands(prog_name="dryfit")
+        # Click expands `*` and `~` on Windows, which would change a script's arguments.
+        commands(prog_name="dryfit", windows_expand_args=sys.argv[1:2] == ["scan"])
     except UsageError as error:
         click.echo(f"dryfit: {printable(str(error))}", err=True)
         sys.exit(_WRONG_USAGE)

@@ -36,7 +36,7 @@ class Command:
 
 
 def resolve(target: str, args: Sequence[str], *, module: bool = False) -> Command:
-    """Find `target` as Python, or failing that a shell, would."""
+    """Find `target` as Python would, or else look for a command of that name on PATH."""
     if module:
         return Command("module", target, tuple(args), _module_file(target))
     if target.endswith(cells.SUFFIX):

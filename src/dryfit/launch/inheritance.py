@@ -1,4 +1,4 @@
-"""Keep the start-up hook in the environment of the processes that the script starts."""
+"""Pass the start-up hook on to the processes that the script starts, so that they are guarded."""
 
 from __future__ import annotations
 

@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import dryfit
 from dryfit.guard.config import RunConfig
 from dryfit.launch.interpreters import RECEIVED, script_command, script_environment
 from dryfit.system import descendants, files, locks, processes
@@ -24,8 +23,9 @@ def keeper_command(function: str, *args: object) -> list[str]:
 def _isolated(code: str, *args: object) -> list[str]:
     """A Python that imports none of the user's code, since it runs outside the guard."""
     psutil = importlib.util.find_spec("psutil")
-    packages = [dryfit.__file__, psutil and psutil.origin]
-    path = [str(Path(file).parent.parent) for file in packages if file]
+    path = [str(Path(__file__).parents[2])]
+    if psutil and psutil.origin:
+        path.append(str(Path(psutil.origin).parents[1]))
     code = f"import sys; sys.path += {path!r}; {code}"
     return [sys.executable, "-I", "-S", "-c", code, *map(str, args)]
 

@@ -100,7 +100,7 @@ def _wait_for_threads() -> None:
 
 
 def _arrange_report(error: BaseException, *, show: bool) -> None:
-    """Decide what Python prints when `error` is raised again, and hide this file from it."""
+    """Have Python print `error`, if `show`, without the frames that raising it again adds."""
     hook, frames = sys.excepthook, error.__traceback__
 
     def report(*_: object) -> None:

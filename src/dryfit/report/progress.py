@@ -10,7 +10,9 @@ from typing import TextIO
 
 from dryfit.report.text import encodable
 
-_ERASE_LINE = "\r\x1b[2K"
+_DIM, _ERASE_LINE = "\x1b[2m{}\x1b[0m", "\r\x1b[2K"
+if os.name == "nt":  # its classic console prints escape codes as text
+    _DIM, _ERASE_LINE = "{}", f"\r{' ' * (shutil.get_terminal_size().columns - 1)}\r"
 _REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24
 
@@ -30,7 +32,7 @@ class StatusLine:
     def draw(self, text: str) -> None:
         if self._animated:
             line = f"dryfit: {text}"[: shutil.get_terminal_size().columns - 1]
-            self.write(f"\x1b[2m{line}\x1b[0m")
+            self.write(_DIM.format(line))
             self._drawn_at = time.monotonic()
 
     def write(self, text: str) -> None:

@@ -59,7 +59,7 @@ class Cluster:
 
 
 class _Sealed:
-    """Dask looks inside tuples and lists for keys and tasks, which a chunk must be spared."""
+    """Hides a chunk from Dask, which would search its tuples and lists for keys and tasks."""
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk

@@ -23,7 +23,7 @@ _CHUNKS_FOR_EACH_WORKER = 8
 
 
 class WorkerDied(Exception):
-    """The text says how, as the reason why a file was not read."""
+    """A worker crashed or ran out of time. The message becomes the reason for an unread file."""
 
 
 class Workers(Protocol):

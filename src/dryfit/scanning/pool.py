@@ -14,8 +14,8 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
-import dryfit
 from dryfit.errors import is_debugging
 from dryfit.formats import limits
 from dryfit.scanning.dispatch import WorkerDied
@@ -67,7 +67,7 @@ class LocalPool:
         return result
 
     def _start(self) -> subprocess.Popen[bytes]:
-        home = os.path.dirname(os.path.dirname(dryfit.__file__))
+        home = str(Path(__file__).parents[2])
         path = [each for each in sys.path if each not in ("", os.getcwd())]
         with self._lock:
             if self._closed:

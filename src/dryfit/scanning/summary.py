@@ -26,7 +26,7 @@ def _is_data(group: FileGroup) -> bool:
 
 
 def samples(groups: Sequence[FileGroup]) -> int:
-    """A mask, an annotation or a manifest's row belongs to a sample that is counted already."""
+    """The number of samples. Masks, annotations and a manifest's rows are not counted again."""
     inputs = others = 0
     for group in groups:
         for reading in group.readings:

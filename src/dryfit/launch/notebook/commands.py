@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 
+NO_OP = "echo skipped" if os.name == "nt" else "true"  # cmd.exe has no `true`
 _PYTHON = r"(?:[^\s;&|]*/)?python[\d.]*"
 _START = r"(?m)((?:^|[;&|(]|\b(?:then|do|else)\s)[ \t]*)"
 _INSTALLER = re.compile(
@@ -26,8 +27,8 @@ _READERS = frozenset(
 
 
 def without_installers(command: str) -> str:
-    """Each installer becomes `true`, so that the rest of a compound command still runs."""
-    return _INSTALLER.sub(r"\1true", command)
+    """Each installer becomes `NO_OP`, so that the rest of a compound command still runs."""
+    return _INSTALLER.sub(rf"\1{NO_OP}", command)
 
 
 def starts_python(command: str) -> bool:

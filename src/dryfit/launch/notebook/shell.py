@@ -66,7 +66,8 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         return SList(output.splitlines()) if split else LSString(output)
 
     def restrain_magics(self) -> None:
-        """Finding a magic loads its whole family, which would undo an earlier replacement."""
+        """Skip or vet the magics that install, need a person, or start another program."""
+        # Finding a magic loads its whole family, so all are found before any is replaced.
         skipped = dict.fromkeys(_INSTALLERS, _NO_INSTALLING)
         skipped |= dict.fromkeys(_NEED_A_PERSON, "it needs a person")
         for name in skipped:
@@ -97,7 +98,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         kept = commands.without_installers(command)
         if self._is_unguarded(kept):
             self.skip(command, _UNGUARDED)
-            return "true"
+            return commands.NO_OP
         for line, left in zip(command.split("\n"), kept.split("\n"), strict=True):
             if line != left:
                 self.note(f"the installer in `{_brief(line)}` was not run, since {_NO_INSTALLING}")

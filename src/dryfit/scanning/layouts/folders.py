@@ -1,4 +1,4 @@
-"""Which folders play a part of their own, and which are one of many alike: classes, or cases."""
+"""Tell folders with a role, such as masks/, from those that are one of many, such as classes."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def patterns_of(listing: Listing) -> dict[str, Pattern]:
 
 
 def _stands_apart(name: str) -> bool:
-    """Such as _background_noise_ or thermal, neither of which is a class."""
+    """Whether a folder is no class though it lies among them, as _background_noise_ or thermal."""
     return (name[0] == "_" and name[1:2].isalpha()) or name.lower() in VIEWS
 
 
@@ -76,7 +76,7 @@ def _named(
     children: Mapping[str, set[str]],
     files: Mapping[str, list[str]],
 ) -> set[str]:
-    """Those of a folder's subfolders that keep their names."""
+    """The subfolders that appear in a pattern by name, and not as a star."""
     if not names:
         return names
     templates = Counter(_DIGITS.sub("#", name) for name in names)
@@ -100,7 +100,7 @@ def _named(
 
 
 def _are_parallel(folders: list[list[str]]) -> bool:
-    """The same names with another suffix are no two classes."""
+    """Whether the folders hold the same names with other suffixes, and so are not classes."""
     if not 2 <= len(folders) <= 4 or not all(folders):
         return False
     samples = [names[:_SAMPLED] for names in folders]

@@ -96,7 +96,7 @@ def group_files(listing: Listing) -> list[FileGroup]:
 
 
 def _read_names(names: list[str]) -> Iterator[_Name]:
-    """Numbered names are read once for all. Of hashes and the like, most need only their suffix."""
+    """What each name says. Names are first simplified, so that most are found in the cache."""
     joined = "/".join(names)
     plain = _LONG_NUMBERS.sub("0", joined).split("/")
     if 8 * len(set(plain)) > len(names) > _SAMPLED:
@@ -125,7 +125,7 @@ def _read_name(name: str) -> _Name:
 
 
 def _drop_chance_words(sorted_out: dict[tuple[Pattern, _Name], list[str]]) -> None:
-    """A photo called "face mask.jpg" among a thousand others is one of them."""
+    """Ignore a rare telling word: "face mask.jpg" among a thousand photos is not a mask."""
     for (pattern, said), files in list(sorted_out.items()):
         plain = sorted_out.get((pattern, _Name(said.format)))
         is_sample = said.format is not None and said.format.module in _PICTURES_AND_SOUND
@@ -142,7 +142,7 @@ def _template(path: str) -> str:
 
 
 def _variants(files: list[str], said: _Name) -> Iterator[tuple[str, list[str]]]:
-    """Part files that describe the whole set, and files that are several views of each sample."""
+    """Split off the files that describe the whole set, and split the rest by view."""
     if said.format is None:
         yield "", files
         return
@@ -156,7 +156,7 @@ def _variants(files: list[str], said: _Name) -> Iterator[tuple[str, list[str]]]:
 
 
 def _set_apart(files: list[str], are_sidecars: bool) -> dict[str, list[str]]:
-    """Such as mean.npy beside the samples, or classes.txt beside the labels."""
+    """The files that are not samples, such as mean.npy, or classes.txt beside the labels."""
     odd: defaultdict[str, list[str]] = defaultdict(list)
     for path in files:
         stem = stem_of(path)

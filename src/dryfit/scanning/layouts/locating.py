@@ -159,7 +159,7 @@ def _start(
 def _are_unique(
     wanted: Wanted, namesakes: Mapping[str, list[str]], owners: Mapping[str, FileGroup]
 ) -> bool:
-    """Where each folder counts from 0, a namesake in another one is another sample."""
+    """Whether a name alone identifies a file. It does not where each folder counts from 0."""
     sample = wanted.sample
     families = ([owners[p].family for p in namesakes.get(_stem(name), ())] for name in sample)
     return 5 * sum(len(set(each)) < len(each) for each in families) < len(sample)
@@ -173,7 +173,7 @@ def _look_further(
     owners: Mapping[str, FileGroup],
     are_unique: bool,
 ) -> None:
-    """Names that are spelled otherwise, or lie in another folder of the same kind."""
+    """Find the files that are spelled otherwise, or lie in another folder of the same kind."""
     families = {owners[path].family for path in located.found if path}
     found = sum(map(bool, located.found))
     is_spread = 2 * found < sum(map(bool, wanted.column.paths))

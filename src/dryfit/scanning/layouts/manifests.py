@@ -84,7 +84,7 @@ class _Readings(dict[str, Reading]):
 
 
 def _wanted(path: str, holder: Container) -> list[Wanted]:
-    """A column of ids is taken for names only where no column has whole paths."""
+    """The columns that name files. Ids count as names only if no column has whole paths."""
     columns = [Wanted(path, column) for column in holder.columns if any(column.paths)]
     return [each for each in columns if each.has_suffixes] or columns
 

@@ -1,4 +1,4 @@
-"""Compare names as people mean them."""
+"""Compare file names, ignoring case and the encoding of accents."""
 
 from __future__ import annotations
 

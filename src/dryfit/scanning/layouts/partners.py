@@ -81,7 +81,7 @@ class Match(NamedTuple):
 
 
 def find(targets: Family, candidates: Sequence[Family], *, loosely: bool) -> list[Match]:
-    """The nearest inputs whose names fit, and any as near that fit nearly all, as modalities do."""
+    """Match targets with the nearest inputs. Several match where there are several modalities."""
 
     def near(inputs: Family) -> int:
         return nearness(inputs[0].files[0], targets[0].files[0])
@@ -130,7 +130,7 @@ def _keys(match: Match) -> tuple[list[str], list[str]]:
 
 
 def pairing_of(match: Match, needs_target: Callable[[str], bool] | None) -> Pairing:
-    """`needs_target` says which inputs must have one. Without it, those among others that do."""
+    """`needs_target` says which inputs must have a target. By default, their neighbours decide."""
     theirs, ours = _keys(match)
     inputs, targets = _side(match.inputs), _side(match.targets)
     first_input, first_target = _first_places(theirs), _first_places(ours)
@@ -170,7 +170,7 @@ def _first_places(keys: list[str]) -> dict[str, int]:
 
 
 def _lone(family: Family, matched: list[bool], least_share: float) -> Iterator[str]:
-    """A split or a folder in which nothing has a partner, such as a test set, is meant so."""
+    """The files that lack a partner, except in a folder where none has one, such as a test set."""
     start = 0
     for group in family:
         own, start = matched[start : start + len(group.files)], start + len(group.files)

@@ -50,7 +50,7 @@ def survey_of(groups: Sequence[FileGroup], matches: Sequence[Match], named: Mani
 
 
 def _left_over(pairing: Pairing) -> str:
-    """Files with no partner are counted even where they need none."""
+    """Say how many files have no partner, whether or not they need one."""
     text = ""
     for noun, groups, side in (
         ("input", pairing.inputs, pairing.left),
@@ -91,7 +91,7 @@ def _needs_target(match: Match, groups: Sequence[FileGroup]) -> Callable[[str], 
 
 
 def _unexplained(mentions: Sequence[Mention], survey: Survey) -> list[Mention]:
-    """A list that names a missing image adds nothing to a label that lacks it."""
+    """Drop a list's mention of a missing image if that image's label is already reported."""
     lone = {stem_of(path) for pairing in survey.pairings for path in pairing.lone_targets}
     return [
         each
