@@ -5,27 +5,27 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import ANY, Place
 from dryfit.evidence.run import Progress
 from dryfit.findings import DataSummary, Location, ShapeCount
 from dryfit.source.project import FUNCTIONS, Project, called_name
+from dryfit.wording import counted
 
 _MOST_RANGES = 3
 
 
 def left_out(progress: Progress, *, ended: bool) -> Iterator[str]:
     if progress.unread:
-        yield f"{words.counted(progress.unread, 'sample')} unread"
+        yield f"{counted(progress.unread, 'sample')} unread"
     elif progress.unread is None and not ended:
         yield "the rest of the data, whose end was not seen"
     if progress.uncomputed_shapes:
-        count = words.counted(progress.uncomputed_shapes, "batch shape")
+        count = counted(progress.uncomputed_shapes, "batch shape")
         yield f"{count} not computed, all between the smallest and largest that were"
     if progress.shortened_passes:
         yield (
-            f"{words.counted(progress.shortened_passes, 'later pass', 'later passes')} cut short "
+            f"{counted(progress.shortened_passes, 'later pass', 'later passes')} cut short "
             "to save time"
         )
     if ended and not progress.steps:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 
 from dryfit.checking import retry
 from dryfit.checking.run_record import RunRecord
-from dryfit.diagnosis import words
 from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate
@@ -16,6 +15,7 @@ from dryfit.evidence.plan import Plan
 from dryfit.evidence.run import Failure, Overflow, Progress, Swallowed, Trace
 from dryfit.findings import Finding
 from dryfit.source import comments
+from dryfit.wording import counted
 
 
 class Judgement:
@@ -72,7 +72,7 @@ class Judgement:
             fatal = caught.first_step or 2 * lost > total
             note = (
                 "the script catches this error and goes on: "
-                f"it aborted {lost:,} of {words.counted(max(total, lost), 'training step')}"
+                f"it aborted {lost:,} of {counted(max(total, lost), 'training step')}"
             )
             yield candidate, diagnose.finding_of(candidate, "error" if fatal else "warning", [note])
         for name, base in self._bases.items():

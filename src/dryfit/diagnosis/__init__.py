@@ -1,1 +1,1 @@
-"""Evidence in, findings out. Each cause has one file: its documentation, example and rule."""
+"""Evidence in, findings out. `runs`, `logs` and `stored` each diagnose one sort of evidence."""

@@ -14,6 +14,7 @@ HANDLE_EMPTY = (
 NAME_THE_AXIS = (
     "name the axis to drop, as in `squeeze(-1)`, so that a batch of one keeps its batch axis"
 )
+OTHER_VERSION = "use a version of {} or a function of your own that keeps {}"
 ROWS_TO_IDS = (
     "turn them into ids with `argmax`, or use the loss for one-hot rows (in Keras, the one "
     "without `sparse_`)"

@@ -21,7 +21,7 @@ _Answer = TypeVar("_Answer")
 class Diagnosis:
     message: str
     help: str
-    change_at: Iterable[Place | None] = ()  # best first
+    change_at: Iterable[Place | None] = ()  # best first; the line that raised is added after them
     notes: Iterable[str | None] = ()
     samples: Sequence[Sample] = ()
     samples_complete: bool = True

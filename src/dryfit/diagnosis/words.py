@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from dryfit.evidence.graph import ANY, Layer, Op, Shape
 from dryfit.lineage import grids
 from dryfit.lineage.axes import Axis, AxisStep, Trail, follow, is_batch
+from dryfit.wording import counted, shape_text
 
 COLOURS = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}  # by the number of channels
 BYTE_DECODERS = ("decode_raw", "frombuffer", "fromfile", "fromstring", "memmap")
 _MOST_LISTED = 6
 _LONGEST_QUOTE = 240
-
-
-def shape(sizes: Any) -> str:
-    return f"[{', '.join('?' if size == ANY else str(size) for size in sizes)}]"
 
 
 def public_shape(sizes: Shape) -> tuple[int | None, ...]:
@@ -27,8 +23,16 @@ def grid(sizes: Iterable[int]) -> str:
     return " x ".join(map(str, sizes))
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def both_grids(pairs: Sequence[tuple[Trail, Trail]]) -> tuple[str, str]:
+    return grid(left.size for left, _ in pairs), grid(right.size for _, right in pairs)
+
+
+def progression(sizes: Iterable[int]) -> str:
+    return f"the size goes {' -> '.join(map(str, sizes))}"
+
+
+def is_or_are(number: int) -> str:
+    return "is" if number == 1 else "are"
 
 
 def axes(number: int) -> str:
@@ -46,6 +50,10 @@ def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
+def is_jpeg(file: str) -> bool:
+    return file.lower().endswith((".jpg", ".jpeg"))
+
+
 def layer(found: Layer) -> str:
     if found.kind == "InputLayer":
         return "the model's Input"
@@ -53,31 +61,25 @@ def layer(found: Layer) -> str:
     return f"{found.kind} `{found.name}`" if named else found.kind
 
 
-def is_layers_own(op: Op) -> bool:
-    """Whether an operation is the work of a built-in layer, and not a line inside a custom one."""
-    return op.layer is not None and op.layer.built_in
-
-
 def operation(op: Op) -> str:
-    if op.layer is not None and is_layers_own(op):
+    if op.layer is not None and op.is_built_in:
         return layer(op.layer)
     return op.name if " " in op.name else f"`{op.name}`"
 
 
 def origin(trail: Trail) -> str:
-    """What a number is, as a phrase that can follow "is"."""
-    last, start = trail.last, trail.origin
+    """Where an axis's size comes from, as a phrase that can follow "is"."""
     if is_batch(trail):
         return "the batch size"
-    text = _set_by(last) if last else _given(start)
-    if start.size != trail.axis.size and start.size != ANY:
-        changers = dict.fromkeys(step.op.name for step in grids.resizing(trail) if _changes(step))
-        return f"what {listed(list(changers))} made of {start.size}, {text}"
+    text = _set_by(trail.last) if trail.last else _given(trail.origin)
+    if trail.origin.size not in (trail.size, ANY):
+        names = dict.fromkeys(step.op.name for step in grids.resizing(trail) if step.changes_size)
+        return f"what {listed(list(names))} made of {trail.origin.size}, {text}"
     return text
 
 
-def _changes(step: AxisStep) -> bool:
-    return step.before is not None and step.before.size != step.after.size
+def size_note(trail: Trail) -> str:
+    return f"{trail.size} is {origin(trail)}"
 
 
 def _given(axis: Axis) -> str:
@@ -87,9 +89,11 @@ def _given(axis: Axis) -> str:
     if tensor.role == "declared":
         return f"declared by {layer(tensor.layer)}" if tensor.layer else "stated in the code"
     if tensor.role == "parameter":
-        name = f"`{tensor.name}`" if tensor.name else shape(tensor.shape)
+        name = f"`{tensor.name}`" if tensor.name else shape_text(tensor.shape)
         return f"axis {axis.index} of the weight {name}"
-    return f"axis {axis.index} of a tensor of {shape(tensor.shape)} whose making was not traced"
+    return (
+        f"axis {axis.index} of a tensor of {shape_text(tensor.shape)} whose making was not traced"
+    )
 
 
 def data_key(key: str) -> str:
@@ -102,11 +106,8 @@ def _set_by(step: AxisStep) -> str:
     name = operation(step.op)
     if step.relation == "merged":
         return f"{product(step.parts)}, merged by {name}"
-    if step.relation == "joined":
-        return (
-            f"{' + '.join(str(part.size) for part in step.parts[:_MOST_LISTED])}, joined by {name}"
-        )
     return {
+        "joined": f"{_sum(step.parts)}, joined by {name}",
         "made": f"the width of {name}",
         "created": f"a size given to {name}",
         "fixed": f"the output size of {name}",
@@ -115,6 +116,10 @@ def _set_by(step: AxisStep) -> str:
         "stacked": f"the number of tensors given to {name}",
         "selected": f"the number of rows that {name} keeps",
     }.get(step.relation, f"set by {name}, beyond which it cannot be followed")
+
+
+def _sum(parts: Sequence[Axis]) -> str:
+    return " + ".join(str(part.size) for part in parts[:_MOST_LISTED])
 
 
 def product(parts: Sequence[Axis]) -> str:
@@ -140,13 +145,17 @@ def step_note(step: AxisStep) -> str:
     return {
         "made": f"gives {size}",
         "selected": f"keeps {counted(size, 'row')}",
-        "joined": f"{' + '.join(str(part.size) for part in step.parts[:_MOST_LISTED])} = {size}",
+        "joined": f"{_sum(step.parts)} = {size}",
         "unknown": f"gives {size}; it cannot be followed further",
     }.get(step.relation, f"sets it to {size}")
 
 
 def leftover(total: int, size: int) -> str:
     return f"{counted(total, 'sample')} in batches of {size} leave {total % size}"
+
+
+def tensor_spec(sizes: Shape) -> str:
+    return f"tf.TensorSpec({as_tuple(sizes)})"
 
 
 def as_tuple(sizes: Shape) -> str:

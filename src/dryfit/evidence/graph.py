@@ -110,6 +110,10 @@ class Tensor:
     ids: Ids | None = None
     bad_rows: tuple[int, ...] = ()  # rows with ids beyond the limit of the operation it entered
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Op:
@@ -126,6 +130,20 @@ class Op:
     def get(self, record: type[_Attrs]) -> _Attrs:
         """Its attributes if they are of that type, and otherwise that type's defaults."""
         return self.attrs if isinstance(self.attrs, record) else record()
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is the work of a built-in layer, and not a line inside a custom one."""
+        return self.layer is not None and self.layer.built_in
+
+    @property
+    def written_at(self) -> Stack:
+        """Where to change it. For a built-in layer, that is where the layer was constructed."""
+        return (self.layer.built_at if self.layer and self.is_built_in else ()) or self.at
+
+    @property
+    def place(self) -> Place | None:
+        return next(iter(self.written_at), None)
 
     @property
     def id_input(self) -> Tensor:

@@ -27,7 +27,7 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class ErrorFacts:
-    """What an error message objects to. By `kind`, the left and right of each pair are:
+    """What an error message says. `left` and `right`, and the sides of each pair, go by `kind`:
 
     loss: the prediction, the target.          layer, signature: what came, what was expected.
     batch, join: the first, another.           assign: the place, the value.

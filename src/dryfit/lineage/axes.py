@@ -17,7 +17,7 @@ from dryfit.evidence.attributes import (
     Select,
     Spatial,
 )
-from dryfit.evidence.graph import ANY, Op, Tensor
+from dryfit.evidence.graph import ANY, Op, Place, Tensor
 from dryfit.lineage import shapes
 
 Relation = Literal[
@@ -30,7 +30,7 @@ Relation = Literal[
     "created",  # a size in the code
     "inserted",  # a new axis of one
     "merged",  # the product of `parts`
-    "regrouped",  # a reshape shared the elements of `parts` out anew
+    "regrouped",  # a reshape spread the elements of `parts` over several axes
     "joined",  # the sum of `parts`
     "stacked",  # the number of tensors stacked
     "selected",  # the number of rows that a mask keeps
@@ -51,7 +51,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class AxisStep:
-    """One operation's part in an axis. The trail goes on at `before`, or ends where it is None."""
+    """What one operation did to an axis. The trail goes on at `before`, or ends if that is None."""
 
     op: Op
     after: Axis
@@ -64,6 +64,10 @@ class AxisStep:
         """Which spatial axis of a window or resize this is."""
         index, channels = self.after.index, self.op.get(Spatial).channel_axis
         return index - (channels + 1 if channels < index else 1)
+
+    @property
+    def changes_size(self) -> bool:
+        return self.before is not None and self.before.size != self.after.size
 
     @property
     def asked(self) -> int:
@@ -81,9 +85,25 @@ class Trail:
     origin: Axis
 
     @property
+    def size(self) -> int:
+        return self.axis.size
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.axis.tensor
+
+    @property
     def last(self) -> AxisStep | None:
-        """The operation that set the axis, unless it came from a tensor that was given."""
+        """The step that set the axis, unless it came from a tensor that was given."""
         return self.steps[-1] if self.steps and self.steps[-1].before is None else None
+
+    @property
+    def maker(self) -> Op | None:
+        return self.last.op if self.last else None
+
+    @property
+    def made_at(self) -> Place | None:
+        return self.last.op.place if self.last else None
 
     @property
     def ending(self) -> str:
@@ -127,8 +147,13 @@ def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
                 queue.append(parent)
 
 
+def operations(*tensors: Tensor) -> Iterator[Op]:
+    """The operations that the tensors were computed by, nearest first."""
+    return (tensor.op for tensor in ancestors(*tensors) if tensor.op)
+
+
 def _step_back(op: Op, axis: Axis) -> AxisStep:
-    rank, makes = len(axis.tensor.shape), op.attrs.makes
+    rank, makes = axis.tensor.ndim, op.attrs.makes
     if makes is not None and axis.index == makes % rank:
         return AxisStep(op, axis, "made")
     if op.kind == "create":
@@ -140,29 +165,27 @@ def _step_back(op: Op, axis: Axis) -> AxisStep:
 def _from(
     op: Op, axis: Axis, tensor: Tensor, index: int | None, changed: Relation = "cut"
 ) -> AxisStep | None:
-    if index is None or not 0 <= index < len(tensor.shape):
+    if index is None or not 0 <= index < tensor.ndim:
         return None
     before = Axis(tensor, index)
     return AxisStep(op, axis, "same" if before.size == axis.size else changed, before)
 
 
 def _in_place(op: Op, axis: Axis) -> AxisStep | None:
-    same_rank = len(op.inputs[0].shape) == len(axis.tensor.shape)
+    same_rank = op.inputs[0].ndim == axis.tensor.ndim
     return _from(op, axis, op.inputs[0], axis.index) if same_rank else None
 
 
 def _best(op: Op, axis: Axis, candidates: Sequence[Axis]) -> AxisStep | None:
-    """Of the inputs that have this size, the one whose past says most."""
+    """Of the inputs that have this size, prefer one that comes from the data, then a traced one."""
     fitting = [candidate for candidate in candidates if candidate.size == axis.size]
     chosen = max(fitting, key=lambda c: (c.tensor.fed, c.tensor.op is not None), default=None)
     return AxisStep(op, axis, "same", chosen) if chosen else None
 
 
 def _elementwise(op: Op, axis: Axis) -> AxisStep | None:
-    back = len(axis.tensor.shape) - axis.index
-    return _best(
-        op, axis, [Axis(t, len(t.shape) - back) for t in op.inputs if len(t.shape) >= back]
-    )
+    back = axis.tensor.ndim - axis.index
+    return _best(op, axis, [Axis(t, t.ndim - back) for t in op.inputs if t.ndim >= back])
 
 
 def _reshape(op: Op, axis: Axis) -> AxisStep | None:
@@ -181,7 +204,7 @@ def _reshape(op: Op, axis: Axis) -> AxisStep | None:
         return _from(op, axis, source, axis.index)
     back = len(after) - axis.index
     if source.shape[-back:] == after[-back:]:
-        return _from(op, axis, source, len(source.shape) - back)
+        return _from(op, axis, source, source.ndim - back)
     return AxisStep(op, axis, "inserted")
 
 
@@ -197,7 +220,7 @@ def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
 
 def _permute(op: Op, axis: Axis) -> AxisStep | None:
     order, source = op.get(Permute).order, op.inputs[0]
-    if order is not None and len(order) == len(source.shape) == len(axis.tensor.shape):
+    if order is not None and len(order) == source.ndim == axis.tensor.ndim:
         return _from(op, axis, source, order[axis.index])
     unique = source.shape.count(axis.size) == 1
     return _from(op, axis, source, source.shape.index(axis.size)) if unique else None
@@ -215,26 +238,23 @@ def _spatial(op: Op, axis: Axis) -> AxisStep | None:
 
 def _contract(op: Op, axis: Axis) -> AxisStep | None:
     spelled = shapes.letters_of(op.get(Contract).equation, [t.shape for t in op.inputs])
-    if spelled is None or len(spelled[1]) != len(axis.tensor.shape):
+    if spelled is None or len(spelled[1]) != axis.tensor.ndim:
         return None
     letter = spelled[1][axis.index]
     pairs = zip(op.inputs, spelled[0], strict=True)
     step = _best(op, axis, [Axis(t, term.index(letter)) for t, term in pairs if letter in term])
-    is_weight = step and step.before and step.before.tensor.learned and not step.before.tensor.fed
-    return (
-        AxisStep(op, axis, "made", parts=(step.before,))
-        if is_weight and step and step.before
-        else step
-    )
+    if step and step.before and step.before.tensor.learned and not step.before.tensor.fed:
+        return AxisStep(op, axis, "made", parts=(step.before,))  # the axis of a weight
+    return step
 
 
 def _join(op: Op, axis: Axis) -> AxisStep | None:
-    joined, index = op.get(Join).axis % len(axis.tensor.shape), axis.index
+    joined, index = op.get(Join).axis % axis.tensor.ndim, axis.index
     if op.get(Join).stacks:
         if index == joined:
             return AxisStep(op, axis, "stacked")
         index -= index > joined
-    parts = tuple(Axis(tensor, index) for tensor in op.inputs if index < len(tensor.shape))
+    parts = tuple(Axis(tensor, index) for tensor in op.inputs if index < tensor.ndim)
     if axis.index == joined and len(parts) > 1:
         return AxisStep(op, axis, "joined", parts=parts)
     return _best(op, axis, parts)
@@ -242,19 +262,17 @@ def _join(op: Op, axis: Axis) -> AxisStep | None:
 
 def _reduce(op: Op, axis: Axis) -> AxisStep | None:
     source = op.inputs[0]
-    rank = len(source.shape)
+    rank = source.ndim
     reduced = {n % rank for n in op.get(Reduce).axes or range(rank)} if rank else set()
-    if rank == len(axis.tensor.shape):
+    if rank == axis.tensor.ndim:
         return AxisStep(op, axis, "inserted") if axis.index in reduced else _in_place(op, axis)
     kept = [n for n in range(rank) if n not in reduced]
-    return (
-        _from(op, axis, source, kept[axis.index]) if len(kept) == len(axis.tensor.shape) else None
-    )
+    return _from(op, axis, source, kept[axis.index]) if len(kept) == axis.tensor.ndim else None
 
 
 def _index(op: Op, axis: Axis) -> AxisStep | None:
     axes = op.get(Index).axes
-    if axes is None or len(axes) != len(axis.tensor.shape):
+    if axes is None or len(axes) != axis.tensor.ndim:
         return None
     if axes[axis.index] is None:
         return AxisStep(op, axis, "inserted")
@@ -267,21 +285,21 @@ def _select(op: Op, axis: Axis) -> AxisStep | None:
         return AxisStep(op, axis, "selected")
     if at is None or len(op.inputs) == 1:
         return None
-    back = len(axis.tensor.shape) - axis.index
-    return _from(op, axis, source, axis.index if axis.index < at else len(source.shape) - back)
+    back = axis.tensor.ndim - axis.index
+    return _from(op, axis, source, axis.index if axis.index < at else source.ndim - back)
 
 
 def _lookup(op: Op, axis: Axis) -> AxisStep | None:
-    ids, rank = op.inputs[0], len(axis.tensor.shape)
+    ids, rank = op.inputs[0], axis.tensor.ndim
     if op.get(Lookup).one_hot and axis.index == rank - 1:
         return AxisStep(op, axis, "created")
     start = (op.get(Lookup).table_axis or 0) if len(op.inputs) > 1 else 0
-    if len(op.inputs) == 1 or rank == len(ids.shape) == len(op.inputs[1].shape):
+    if len(op.inputs) == 1 or rank == ids.ndim == op.inputs[1].ndim:
         return _from(op, axis, ids, axis.index)
-    if start <= axis.index < start + len(ids.shape):
+    if start <= axis.index < start + ids.ndim:
         return _from(op, axis, ids, axis.index - start)
     table = op.inputs[1]
-    index = axis.index if axis.index < start else len(table.shape) - (rank - axis.index)
+    index = axis.index if axis.index < start else table.ndim - (rank - axis.index)
     return _from(op, axis, table, index)
 
 
@@ -289,7 +307,7 @@ def _layer(op: Op, axis: Axis) -> AxisStep | None:
     maps, slot = op.get(LayerCall).axes, axis.tensor.slot
     if maps is None:
         return _in_place(op, axis)
-    if slot >= len(maps) or len(maps[slot]) != len(axis.tensor.shape):
+    if slot >= len(maps) or len(maps[slot]) != axis.tensor.ndim:
         return None
     index = maps[slot][axis.index]
     return AxisStep(op, axis, "created") if index is None else _from(op, axis, op.inputs[0], index)
@@ -297,7 +315,7 @@ def _layer(op: Op, axis: Axis) -> AxisStep | None:
 
 def _loss(op: Op, axis: Axis) -> AxisStep | None:
     target = op.inputs[1]
-    kept = axis.index < len(target.shape) and target.shape[axis.index] in (axis.size, ANY)
+    kept = axis.index < target.ndim and target.shape[axis.index] in (axis.size, ANY)
     return _from(op, axis, target, axis.index) if kept else None
 
 

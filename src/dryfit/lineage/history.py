@@ -9,11 +9,11 @@ from dryfit.lineage.axes import Trail, follow
 
 
 def axis_dropper(tensor: Tensor, size: int | None = None) -> Op | None:
-    """The latest operation on a tensor's main line that removed an axis, of that size if given."""
+    """The latest operation that removed an axis from a tensor, of that size if one is given."""
     while tensor.op is not None and tensor.op.inputs and tensor.role != "data":
         op = tensor.op
-        source = max(op.inputs, key=lambda given: (given.fed, len(given.shape)))
-        fewer = len(source.shape) > len(tensor.shape)
+        source = max(op.inputs, key=lambda given: (given.fed, given.ndim))
+        fewer = source.ndim > tensor.ndim
         if fewer and (size is None or source.shape.count(size) > tensor.shape.count(size)):
             return op
         tensor = source
@@ -23,11 +23,11 @@ def axis_dropper(tensor: Tensor, size: int | None = None) -> Op | None:
 def patches_against_table(sides: Iterable[tuple[Trail, Trail]]) -> tuple[Trail, Trail, int] | None:
     """A flattened grid that meets a table of positions, and the size of the image behind it."""
     for patches, table in sides:
-        is_last = patches.axis.index == len(patches.axis.tensor.shape) - 1
+        is_last = patches.axis.index == patches.tensor.ndim - 1
         parts = [follow(part) for part in patches.last.parts] if patches.last else []
         parts += [follow(inner) for part in parts if part.last for inner in part.last.parts]
         grid = next((part for part in parts if part.having("windowed")), None)
-        if grid is not None and not is_last and not table.axis.tensor.fed:
+        if grid is not None and not is_last and not table.tensor.fed:
             return patches, table, grid.origin.size
     return None
 

@@ -1,4 +1,4 @@
-"""Work out from its shapes alone what a failed operation objected to."""
+"""Work out from its inputs' shapes alone why an operation failed."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Mismatch:
     kind: Literal["axes", "rank", "count", "range", "window"]
     left: Tensor
     right: Tensor | None = None
-    pairs: Pairs = ()  # the axes that disagree, left's first
+    pairs: Pairs = ()  # the axes that disagree, left's first; for a window, its spatial axis
 
     @property
     def is_declared(self) -> bool:
@@ -48,8 +48,8 @@ def _declared(op: Op, shape: Shape) -> Tensor:
     return Tensor(shape, role="declared", layer=op.layer)
 
 
-def _between(left: Tensor, right: Tensor, *, broadcasts: bool) -> Mismatch | None:
-    if not broadcasts and len(left.shape) != len(right.shape):
+def _between(left: Tensor, right: Tensor, *, broadcasts: bool = False) -> Mismatch | None:
+    if not broadcasts and left.ndim != right.ndim:
         return Mismatch("rank", left, right)
     pairs = shapes.disagreeing(left.shape, right.shape, broadcasts=broadcasts)
     return Mismatch("axes", left, right, tuple(pairs)) if pairs else None
@@ -57,10 +57,8 @@ def _between(left: Tensor, right: Tensor, *, broadcasts: bool) -> Mismatch | Non
 
 def _unexpected(op: Op) -> Mismatch | None:
     for tensor, pattern in zip(op.inputs, op.attrs.expects, strict=False):
-        if pattern is not None and (
-            mismatch := _between(tensor, _declared(op, pattern), broadcasts=False)
-        ):
-            return mismatch
+        if pattern is not None and (found := _between(tensor, _declared(op, pattern))):
+            return found
     return None
 
 
@@ -77,22 +75,20 @@ def _elementwise(op: Op) -> Mismatch | None:
 
 
 def _assign(op: Op) -> Mismatch | None:
-    if len(op.inputs) < 2:
-        return None
-    return _between(op.inputs[0], op.inputs[1], broadcasts=False)
+    return _between(op.inputs[0], op.inputs[1]) if len(op.inputs) > 1 else None
 
 
 def _join(op: Op) -> Mismatch | None:
     joined = None if op.get(Join).stacks else op.get(Join).axis
 
     def rest(tensor: Tensor) -> Shape:
-        free = None if joined is None else joined % (len(tensor.shape) or 1)
+        free = None if joined is None else joined % (tensor.ndim or 1)
         return tuple(ANY if n == free else size for n, size in enumerate(tensor.shape))
 
     usual = Counter(map(rest, op.inputs)).most_common(1)[0][0]
     left = next(tensor for tensor in op.inputs if rest(tensor) == usual)
     for right in op.inputs:
-        if len(right.shape) != len(left.shape):
+        if right.ndim != left.ndim:
             return Mismatch("rank", left, right)
         if pairs := shapes.disagreeing(usual, rest(right), broadcasts=False):
             return Mismatch("axes", left, right, tuple(pairs))
@@ -103,7 +99,7 @@ def _contract(op: Op) -> Mismatch | None:
     spelled = shapes.letters_of(op.get(Contract).equation, [t.shape for t in op.inputs])
     terms = list(zip(op.inputs, spelled[0], strict=True)) if spelled else []
     for tensor, term in terms:
-        if len(term) != len(tensor.shape):
+        if len(term) != tensor.ndim:
             return Mismatch("rank", tensor, _declared(op, (ANY,) * len(term)))
     for (left, first), (right, second) in combinations(terms, 2):
         shared = [(first.index(c), second.index(c), c) for c in first if c in second]
@@ -123,13 +119,10 @@ def _loss(op: Op) -> Mismatch | None:
     if op.get(Loss).wants != "ids":
         if lenient and have == prediction.shape[:-1] and prediction.shape[-1:] == (1,):
             return None
-        exact = _between(prediction, target, broadcasts=False)
-        return (
-            exact if exact is None or exact.kind == "axes" else Mismatch("rank", prediction, target)
-        )
-    classes = op.get(Loss).class_axis % (len(prediction.shape) or 1)
-    kept = [axis for axis in range(len(prediction.shape)) if axis != classes]
-    if lenient and len(have) == len(prediction.shape) and have[-1:] == (1,):
+        return _between(prediction, target)
+    classes = op.get(Loss).class_axis % (prediction.ndim or 1)
+    kept = [axis for axis in range(prediction.ndim) if axis != classes]
+    if lenient and len(have) == prediction.ndim and have[-1:] == (1,):
         have = have[:-1]
     if len(have) != len(kept):
         return Mismatch("rank", prediction, target)
@@ -151,31 +144,28 @@ def _reshape(op: Op) -> Mismatch | None:
 
 def _permute(op: Op) -> Mismatch | None:
     order, source = op.get(Permute).order, op.inputs[0]
-    if not order or sorted(order) == list(range(len(source.shape))):
+    if not order or sorted(order) == list(range(source.ndim)):
         return None
     return Mismatch("rank", source, _declared(op, (ANY,) * max(len(order), max(order) + 1)))
 
 
 def _reduce(op: Op) -> Mismatch | None:
     needed = max((n + 1 if n >= 0 else -n for n in op.get(Reduce).axes), default=0)
-    lacks_axis = needed > len(op.inputs[0].shape)
+    lacks_axis = needed > op.inputs[0].ndim
     return Mismatch("rank", op.inputs[0], _declared(op, (ANY,) * needed)) if lacks_axis else None
 
 
 def _window(op: Op) -> Mismatch | None:
-    source, channels = op.inputs[0], op.get(Spatial).channel_axis
-    spatial = [n for n in range(len(source.shape)) if n != channels and (n or channels == 0)]
-    small = [
+    source, window = op.inputs[0], op.get(Spatial)
+    channels = window.channel_axis
+    spatial = [n for n in range(source.ndim) if n != channels and (n or channels == 0)]
+    small = tuple(
         (axis, position)
         for position, axis in enumerate(spatial)
         if source.shape[axis] != ANY
-        and shapes.after_window(source.shape[axis], op.get(Spatial), position) < 1
-    ]
-    return (
-        Mismatch("window", source, None, tuple(small))
-        if small and not op.get(Spatial).transposed
-        else None
+        and shapes.after_window(source.shape[axis], window, position) < 1
     )
+    return Mismatch("window", source, None, small) if small and not window.transposed else None
 
 
 def _select(op: Op) -> Mismatch | None:
@@ -183,7 +173,7 @@ def _select(op: Op) -> Mismatch | None:
     if len(op.inputs) != 2 or at is None:
         return None
     source, mask = op.inputs
-    if at + len(mask.shape) > len(source.shape):
+    if at + mask.ndim > source.ndim:
         return Mismatch("rank", source, mask)
     pairs = tuple((at + n, n) for n, size in enumerate(mask.shape) if size != source.shape[at + n])
     return Mismatch("axes", source, mask, pairs) if pairs else None

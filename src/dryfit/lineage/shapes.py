@@ -12,10 +12,6 @@ _UNKNOWN = 1_000_003  # a prime that stands for an unknown size in products
 Group = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-def count(shape: Shape) -> int:
-    return math.prod(shape)
-
-
 def regroup(before: Shape, after: Shape) -> list[Group]:
     """Pair runs of axes that hold the same elements on both sides of a reshape.
 
@@ -47,7 +43,8 @@ def fits_reshape(shape: Shape, target: Shape) -> bool:
     if ANY in shape:
         shape, target = shape[1:], target[1:]
         return ANY in shape or fits_reshape(shape, target)
-    return (stated > 0 and count(shape) % stated == 0) if ANY in target else count(shape) == stated
+    count = math.prod(shape)
+    return (stated > 0 and count % stated == 0) if ANY in target else count == stated
 
 
 def without(shape: Shape, axis: int) -> Shape:

@@ -1,1 +1,1 @@
-"""Turn the text of a log into partial evidence. It opens no file that a log names."""
+"""Turn the text of a log into evidence. It opens no file that a log names."""

@@ -1,4 +1,4 @@
-"""Decide what an error objects to, where its message alone does not say."""
+"""Turn an error into `ErrorFacts`, from its message or else from the code that raised it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _WARNING = templates.Wording(
     ErrorFacts("loss", "sizes", wants="same"),
 )
 _NAMED_SHAPES = re.compile(r"shape|dimension|\bn?dims?\b|channels|torch\.Size", re.IGNORECASE)
-_OBJECTION = re.compile(r"match|compatible|must|expect|should|cannot|differ", re.IGNORECASE)
+_SAYS_WRONG = re.compile(r"match|compatible|must|expect|should|cannot|differ", re.IGNORECASE)
 _OPERATORS = re.compile(r"[/\\](nn|layers|losses|lax|linen)[/\\]")
 _WITHOUT_BATCH = re.compile("Error when checking|Inputs have incompatible shapes|Operands could")
 _CLUTTER = re.compile(r"\{\{function_node [^}]{0,300}\}\} ?")
@@ -45,14 +45,14 @@ _LOSSES = {
 
 
 def may_concern_shapes(error: str, message: str, lead: str) -> bool:
-    """A quick first look, which spares reading the frames of most errors."""
+    """A quick test, so that the frames of most errors need not be read."""
     if error in _AMBIGUOUS_ERRORS or _AMBIGUOUS.search(message) or _may_be_of_sizes(error, message):
         if _HAS_FRAMES.search(lead):
             return True
     return _stated(error, message) is not None
 
 
-def essence(error: str, message: str) -> str:
+def trimmed_message(error: str, message: str) -> str:
     """The message without whatever the log went on to print."""
     lines, whole = message.split("\n"), _stated(error, message)
     starts = ("\n".join(lines[:count]) for count in range(1, min(len(lines), _MOST_LINES)))
@@ -75,11 +75,12 @@ def _stated(error: str, message: str) -> ErrorFacts | None:
     ends_early = first_line != message and messages.rules_out_shapes(error, first_line)
     if found := facts_in(templates.plain(first_line if ends_early else message)):
         return found
-    # An unknown wording must speak of shapes, object, and give sizes.
+    # A message that fits no template must mention shapes, say that something is wrong, and give
+    # sizes.
     if not _NAMED_SHAPES.search(first_line) or messages.rules_out_shapes(error, first_line):
         return None
     shapes = messages.shapes_in(first_line)
-    if not _OBJECTION.search(first_line) or not (shapes or messages.numbers_in(first_line)[1:]):
+    if not _SAYS_WRONG.search(first_line) or not (shapes or messages.numbers_in(first_line)[1:]):
         return None
     if len(shapes) > 1 and shapes[0] != shapes[1]:
         return ErrorFacts("other", "sizes", left=shapes[0], right=shapes[1])
@@ -89,7 +90,7 @@ def _stated(error: str, message: str) -> ErrorFacts | None:
 def _may_be_of_sizes(error: str, message: str) -> bool:
     """A looser test, good only for what a framework's layers and operators raise."""
     line = message.partition("\n")[0]
-    if len(messages.numbers_in(line)) < 2 or not _OBJECTION.search(line):
+    if len(messages.numbers_in(line)) < 2 or not _SAYS_WRONG.search(line):
         return False
     return messages.mentions_shapes(line) and not messages.rules_out_shapes(error, line)
 
@@ -124,7 +125,7 @@ def _by_code(error: str, message: str, code: str) -> ErrorFacts | None:
 
 
 def _by_place(error: str, message: str, frames: Sequence[Frame]) -> ErrorFacts | None:
-    """Errors that say little, but for the code that raised them."""
+    """Errors whose message says little, but whose frames show what they are about."""
     last = frames[-1]
     if "collate" in last.function or last.file.endswith("collate.py"):
         if "resize storage" in message:

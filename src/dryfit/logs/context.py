@@ -1,4 +1,4 @@
-"""Read from the frames and the lines around an error when it came, and in what part of the run."""
+"""Find out when an error came, and in what part of the run, from the text around it."""
 
 from __future__ import annotations
 

@@ -54,17 +54,17 @@ class Log:
         first_line = error.message.partition("\n")[0]
         said = error.message if is_introduction(first_line) else first_line
         wording = (error.name, said.translate(_DIGITS))
-        reads, home = self._wordings.get(wording, (0, None))
+        reads, crash_index = self._wordings.get(wording, (0, None))
         if reads < _READS_OF_ONE_WORDING:
             crash = self._crash_of(error)
-            home = self._fold(crash, error) if crash else None
+            crash_index = self._fold(crash, error) if crash else None
             if len(self._wordings) >= _MOST_WORDINGS:
                 self._wordings.clear()
-            self._wordings[wording] = (reads + 1, home)
-        elif home is not None:
-            self._repeats[home] += 1
-        self._latest = home
-        if home is None and not tracebacks.is_carrier(error.message):
+            self._wordings[wording] = (reads + 1, crash_index)
+        elif crash_index is not None:
+            self._repeats[crash_index] += 1
+        self._latest = crash_index
+        if crash_index is None and not tracebacks.is_wrapper(error.message):
             self.other = (error.name, first_line)
 
     def _crash_of(self, error: Error) -> Crash | None:
@@ -78,7 +78,7 @@ class Log:
         whole = error.before[-300:].rpartition("\n")[2] + error.after
         crash = Crash(
             error.name,
-            classify.essence(error.name, error.message),
+            classify.trimmed_message(error.name, error.message),
             facts,
             frames,
             node=context.node_in(error.after),
@@ -136,7 +136,7 @@ def _is_repeat(known: Crash, crash: Crash) -> bool:
 
 
 def _merged(known: Crash, crash: Crash, *, retold: bool = False) -> Crash:
-    """TensorFlow tells one error several times, each with a part of what is known."""
+    """TensorFlow prints one error several times, each time with a part of what is known."""
     told, told_again = _numbers(known.facts), _numbers(crash.facts)
     is_same = retold or told == told_again or not told or not told_again
     variants = known.variants

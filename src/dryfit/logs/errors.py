@@ -14,7 +14,7 @@ _LONGEST_MESSAGE = 2_000
 _MOST_LINES = 400
 _SHORTEST_WRAPPED = 40
 # An error's traceback never reaches further back than this many other errors.
-MOST_CARRIERS = 8
+_MOST_WRAPPERS = 8
 # Each starts with a fixed word, which `re` finds ten times faster than one of several.
 _ENDINGS = [
     re.compile(pattern)
@@ -144,7 +144,7 @@ def errors_in(blocks: Iterable[str]) -> Iterator[Error]:
 
 def _between(text: str, first: int, limit: int) -> Iterator[Error]:
     spans = name_ends(text, first)
-    starts = [0] * MOST_CARRIERS + [start for start, _ in spans] + [len(text)]
+    starts = [0] * _MOST_WRAPPERS + [start for start, _ in spans] + [len(text)]
     for number, span in enumerate(spans):
         if span[0] < limit:
-            yield Error(text, span, (starts[number], starts[number + MOST_CARRIERS + 1]))
+            yield Error(text, span, (starts[number], starts[number + _MOST_WRAPPERS + 1]))

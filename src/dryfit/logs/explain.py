@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from dryfit.diagnosis import words
 from dryfit.diagnosis.logs.diagnose import guessed_finding
 from dryfit.evidence.log import Crash
 from dryfit.findings import Coverage, Report, Verdict
@@ -14,6 +13,7 @@ from dryfit.logs import reading
 from dryfit.logs.crashes import Log
 from dryfit.logs.frames import is_command
 from dryfit.report.outcome import Outcome
+from dryfit.wording import counted
 
 _CELL = re.compile(r"^(?:Cell|Input) In|ipython-input|ipykernel_\d|^<command-")
 
@@ -33,7 +33,7 @@ def _gaps(log: Log) -> Iterator[str]:
     if log.crashes:
         yield "the code and the data: only the log was read, so the causes are guesses"
     if log.left_out:
-        yield f"{words.counted(log.left_out, 'more shape error')} in the log"
+        yield f"{counted(log.left_out, 'more shape error')} in the log"
     if log.other is not None:
         name, message = log.other
         text = f"{name}: {message[:200]}".rstrip(": ")

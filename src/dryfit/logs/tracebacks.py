@@ -9,8 +9,8 @@ from dryfit.logs.errors import Error, name_ends
 from dryfit.logs.frames import frames_in
 
 _START = re.compile(r"Traceback \(most recent call last\)|Caused by op|Original stack trace for")
-# An error that only carries another: the frames before it lead to those after it.
-_CARRIER = re.compile(
+# An error that only wraps another: the frames before it lead to those after it.
+_WRAPPER = re.compile(
     r"\s*(?:Caught \w+ in |in (?:user|converted) code|Graph execution error|Exception encountered"
     r"|The following operation failed in the TorchScript"
     r"|\d+ root error|Traceback \(most|(?:\{\{[^}]*\}\})?\s*(?:\(\d+\))?\s*[\w.]*$)"
@@ -43,11 +43,11 @@ def _own_traceback(before: str) -> str:
     start = len(before)
     for _, end in [(0, 0), *name_ends(before)][::-1]:
         between, start = before[end:start], end
-        if not end or not _CARRIER.match(between[:300]):
+        if not end or not _WRAPPER.match(between[:300]):
             openings = [match.start() for match in _START.finditer(between)]
             return before[end + (openings[-1] if openings else 0) :]
     return before[start:]
 
 
-def is_carrier(message: str) -> bool:
-    return bool(_CARRIER.match(message[:300]))
+def is_wrapper(message: str) -> bool:
+    return bool(_WRAPPER.match(message[:300]))

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dryfit.evidence.graph import Stack
-from dryfit.source.project import FUNCTIONS, Function, Project, argument, called_name
+from dryfit.source.project import FUNCTIONS, MODEL_METHODS, Function, Project, argument, called_name
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_CALLED_THROUGH_THE_OBJECT = ("forward", "call", "__call__")
 
 
 class Binding(NamedTuple):
@@ -20,19 +19,16 @@ class Binding(NamedTuple):
 
 
 def bindings_of(project: Project, use: ast.Name, callers: Stack) -> list[Binding]:
-    """Nearest first."""
+    """The values that a name may have where it is used, nearest first."""
     local = True
     for scope in project.ancestors(use):
         if isinstance(scope, _COMPREHENSIONS):
-            loops = scope.generators
-            found = [
-                b for loop in loops for b in _unpacked(use.id, loop.target, loop.iter, callers)
-            ]
-            if found:
+            made = (_unpacked(use.id, loop.target, loop.iter, callers) for loop in scope.generators)
+            if found := [binding for bindings in made for binding in bindings]:
                 return found
         elif isinstance(scope, (*FUNCTIONS, ast.Module)):
-            found, settled = _assigned(project, scope, use, callers if local else (), local)
-            if not settled and not isinstance(scope, ast.Module):
+            found, is_certain = _assigned(project, scope, use, callers if local else (), local)
+            if not is_certain and not isinstance(scope, ast.Module):
                 found += _passed(project, scope, use.id, callers if local else ())
             if found:
                 return found
@@ -83,9 +79,8 @@ def _bound_by(project: Project, node: ast.AST, name: str, callers: Stack) -> Ite
     elif isinstance(node, ast.ImportFrom):
         for alias in node.names:
             if (alias.asname or alias.name) == name or alias.name == "*":
-                yield from module_level(
-                    project, node.module, name if alias.name == "*" else alias.name
-                )
+                original = name if alias.name == "*" else alias.name
+                yield from module_level(project, node.module, original)
     elif isinstance(node, ast.Call) and called_name(node) in ("append", "extend", "add"):
         if _root_name(getattr(node.func, "value", None)) == name:
             yield from (Binding(value, callers) for value in node.args)
@@ -109,12 +104,11 @@ def _unpacked(
     elif isinstance(target, (ast.Tuple, ast.List)):
         for position, part in enumerate(target.elts):
             if any(isinstance(n, ast.Name) and n.id == name for n in ast.walk(part)):
-                plain = isinstance(part, ast.Name) and called(value) not in ("enumerate", "zip")
+                plain = isinstance(part, ast.Name) and called_name(value) not in (
+                    "enumerate",
+                    "zip",
+                )
                 yield Binding(value, callers, position if plain else None)
-
-
-def called(node: ast.AST) -> str:
-    return called_name(node) if isinstance(node, ast.Call) else ""
 
 
 def _root_name(node: ast.AST | None) -> str | None:
@@ -153,7 +147,7 @@ def _calls_of(project: Project, function: Function, callers: Stack) -> tuple[lis
     for depth, place in enumerate(callers):
         there = project.calls_at(place)
         calls = [call for call in there if called_name(call) in (name, "__init__")]
-        if not calls and name in _CALLED_THROUGH_THE_OBJECT:
+        if not calls and name in MODEL_METHODS:
             calls = [call for call in there if call.args][-1:]
         if not calls and depth == 0:  # called through a registry, as in `MODELS[name](**options)`
             calls = [call for call in there if not called_name(call)]

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from dryfit.evidence.graph import Place, Stack
-from dryfit.source.bindings import Binding, bindings_of, called, module_level, own_nodes
-from dryfit.source.project import Project, called_name, text_of
+from dryfit.source.bindings import Binding, bindings_of, module_level, own_nodes
+from dryfit.source.project import MODEL_METHODS, Project, called_name, text_of
 
 _MOST_NODES = 3_000
 _NOT_SIZES = frozenset({"dim", "axis", "axes", "seed", "random_state", "lr", "verbose", "epochs"})
-_DATA_METHODS = ("__getitem__", "__iter__", "forward", "call", "__call__")
+_DATA_METHODS = ("__getitem__", "__iter__", *MODEL_METHODS)
 
 
 class Reached(NamedTuple):
@@ -33,14 +33,12 @@ class Constant(NamedTuple):
     in_list: bool = False
 
 
-class _Lead(NamedTuple):
-    binding: Binding
-    name: str
+_Lead = tuple[Binding, str]  # a value to visit, and the name that it goes by
 
 
 def flow(project: Project, start: Iterable[ast.AST], callers: Stack = ()) -> Iterator[Reached]:
     """Everything that the expressions are computed from, nearest first."""
-    leads = deque(_Lead(Binding(node, callers), "") for node in start)
+    leads = deque((Binding(node, callers), "") for node in start)
     seen: set[tuple[ast.AST, int | None]] = set()
     while leads and len(seen) < _MOST_NODES:
         (node, stack, pick), name = leads.popleft()
@@ -48,7 +46,7 @@ def flow(project: Project, start: Iterable[ast.AST], callers: Stack = ()) -> Ite
             continue
         seen.add((node, pick))
         if pick is not None and isinstance(node, (ast.Tuple, ast.List)) and pick < len(node.elts):
-            leads.appendleft(_Lead(Binding(node.elts[pick], stack), name))
+            leads.appendleft((Binding(node.elts[pick], stack), name))
             continue
         if hasattr(node, "lineno"):
             parent = project.parent(node)
@@ -68,17 +66,17 @@ def _parts(node: ast.AST, stack: Stack, pick: int | None, name: str) -> Iterator
         return
     if isinstance(node, ast.Call):
         for value in node.args:
-            yield _Lead(Binding(value, stack), "")
+            yield Binding(value, stack), ""
         for word in node.keywords:
             if word.arg not in _NOT_SIZES:
-                yield _Lead(Binding(word.value, stack), word.arg or "")
-        yield _Lead(Binding(node.func, stack, pick), "")
+                yield Binding(word.value, stack), word.arg or ""
+        yield Binding(node.func, stack, pick), ""
     elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
         index = node.slice.value
-        yield _Lead(Binding(node.value, stack, index if type(index) is int else None), "")
+        yield Binding(node.value, stack, index if type(index) is int else None), ""
     elif not (isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "self"):
         kept = name if isinstance(node, (ast.Tuple, ast.List)) else ""
-        yield from (_Lead(Binding(child, stack), kept) for child in ast.iter_child_nodes(node))
+        yield from ((Binding(child, stack), kept) for child in ast.iter_child_nodes(node))
 
 
 def _sources(
@@ -86,20 +84,20 @@ def _sources(
 ) -> Iterator[_Lead]:
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
         for binding in bindings_of(project, node, stack):
-            yield _Lead(binding._replace(pick=pick) if binding.pick is None else binding, node.id)
+            yield binding._replace(pick=pick) if binding.pick is None else binding, node.id
     elif isinstance(node, ast.Attribute):
         found = [*module_level(project, getattr(node.value, "id", None), node.attr)]
         found += [Binding(value, ()) for value in _nearest(project, node, node.attr)]
         if getattr(node.value, "id", "") == "self":
             found += [Binding(method, ()) for method in project.definitions.get(node.attr, ())]
-        yield from (_Lead(binding._replace(pick=pick), node.attr) for binding in found)
+        yield from ((binding._replace(pick=pick), node.attr) for binding in found)
     elif isinstance(node, ast.Subscript) and (key := text_of(node.slice)):
-        yield from (_Lead(Binding(value, (), pick), key) for value in _nearest(project, node, key))
+        yield from ((Binding(value, (), pick), key) for value in _nearest(project, node, key))
     elif isinstance(node, (ast.FunctionDef, ast.ClassDef)):
-        yield from (_Lead(Binding(value, (), pick), "") for value in results_of(node))
+        yield from ((Binding(value, (), pick), "") for value in results_of(node))
     elif isinstance(node, ast.Call):
         key = text_of(node.args[0]) if node.args and called_name(node) == "get" else ""
-        yield from (_Lead(Binding(value, ()), key or "") for value in _through_call(project, node))
+        yield from ((Binding(value, ()), key or "") for value in _through_call(project, node))
 
 
 def _nearest(project: Project, node: ast.AST, key: str) -> list[ast.expr]:
@@ -149,9 +147,9 @@ def _number(node: ast.AST) -> float | None:
     return None
 
 
-def first(reached: Iterable[Reached], wanted: Callable[[ast.AST], object]) -> Reached | None:
-    return next((item for item in reached if wanted(item.node)), None)
+def place_of(reached: Iterable[Reached], wanted: Callable[[ast.AST], object]) -> Place | None:
+    return next((item.place for item in reached if wanted(item.node)), None)
 
 
-def first_call(reached: Iterable[Reached], *names: str) -> Reached | None:
-    return first(reached, lambda node: called(node) in names)
+def place_of_call(reached: Iterable[Reached], *names: str) -> Place | None:
+    return place_of(reached, lambda node: called_name(node) in names)

@@ -13,6 +13,7 @@ from dryfit.source.config_files import entries_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+MODEL_METHODS = ("forward", "call", "__call__")  # run by calling the object itself
 
 
 class Project:
@@ -99,6 +100,9 @@ class Project:
                 found[key].append(value)
         return found
 
+    def places_of_key(self, key: str) -> list[Place]:
+        return [self.place(value) for value in self.keyed.get(key, ())]
+
     def _keyed_by(self, node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value is not None:
             in_class = isinstance(self.parent(node), ast.ClassDef)
@@ -138,8 +142,10 @@ def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.e
         yield from ((part, value) for part in target.elts)
 
 
-def called_name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+def called_name(node: ast.AST) -> str:
+    """The last name of the function that a node calls; empty if it is no call."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "attr", None) or getattr(function, "id", "")
 
 
 def text_of(node: ast.AST | None) -> str | None:

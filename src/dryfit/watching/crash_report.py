@@ -9,7 +9,6 @@ from pathlib import Path
 
 from dryfit.checking import coverage
 from dryfit.checking.run_record import RunRecord
-from dryfit.diagnosis import words
 from dryfit.diagnosis.logs.diagnose import guessed_finding
 from dryfit.diagnosis.runs import datasets, diagnose, offenders
 from dryfit.diagnosis.runs.case import Case
@@ -20,6 +19,7 @@ from dryfit.logs.crashes import Log
 from dryfit.report import files, phrases
 from dryfit.report.outcome import Outcome
 from dryfit.report.text import tell
+from dryfit.wording import shape_text
 
 _MOST_NAMED = 32
 
@@ -97,7 +97,7 @@ def _about_the_batch(case: Case) -> Iterator[str]:
     elif batch.files and case.failure.moment.number:
         yield f"opened since the step before: {_listed([*map(case.path, batch.files)])}"
     if shapes := [
-        f"{field.key} {words.shape(field.shape)}" for field in batch.fields if field.shape
+        f"{field.key} {shape_text(field.shape)}" for field in batch.fields if field.shape
     ]:
         yield f"the step was given {_listed(shapes)}"
 

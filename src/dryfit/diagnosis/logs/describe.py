@@ -1,4 +1,4 @@
-"""Say what a log's error and its numbers show, and nothing that has to be guessed."""
+"""Describe the facts of an error in a log. Guesses are left to the priors."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.logs.case import Difference, LogCase
 from dryfit.evidence.graph import ANY, Shape
 from dryfit.evidence.log import Crash, ErrorFacts
+from dryfit.wording import shape_text
 
 _LONGEST_NODE = 50
 _OPERATIONS = {
@@ -52,18 +53,18 @@ def operation(crash: Crash) -> str:
 
 
 def headline(crash: Crash) -> str | None:
-    """None where the message gives too little to be said in other words."""
+    """The error in dryfit's own words; None if the message says too little for that."""
     facts, name = crash.facts, operation(crash)
     if facts.problem == "range" and facts.sizes and facts.sizes[1] != 0:
         found, limit = facts.sizes
         takes = f"but takes only 0 to {limit - 1}" if limit > 0 else "which is out of its range"
         return f"{name} gets id {found}, {takes}"
     if facts.problem == "count" and (counts := LogCase(crash).counts):
-        given = words.shape(facts.left) if facts.left else f"{counts[0]} values"
+        given = shape_text(facts.left) if facts.left else f"{counts[0]} values"
         asked = _as_written(facts.right) if facts.right else f"a shape of {counts[1]}"
         return f"{name} cannot turn {given} into {asked}"
     if facts.problem == "window" and facts.left:
-        return f"an input of {words.shape(facts.left)} is too small for {name}"
+        return f"an input of {shape_text(facts.left)} is too small for {name}"
     sides = _sides(facts) if facts.problem in ("sizes", "rank") else None
     if sides is None or sides[0] == sides[1] or facts.kind in ("index", "other"):
         return None
@@ -77,17 +78,17 @@ def headline(crash: Crash) -> str | None:
 def _sides(facts: ErrorFacts) -> tuple[str, str] | None:
     left, right = facts.left, facts.right
     if left is not None and right is not None:
-        return words.shape(left), words.shape(right)
+        return shape_text(left), shape_text(right)
     if facts.sizes:
         return str(facts.sizes[0]), str(facts.sizes[1])
     if facts.ranks and facts.kind in ("layer", "join") and min(facts.ranks) > 0:
         given, expected = map(words.axes, facts.ranks)
-        return (f"{given}, {words.shape(left)}" if left else given), expected
+        return (f"{given}, {shape_text(left)}" if left else given), expected
     return None
 
 
 def _as_written(target: Shape) -> str:
-    return words.shape(target).replace("?", "-1")
+    return shape_text(target).replace("?", "-1")
 
 
 def arithmetic(case: LogCase) -> Iterator[str]:
@@ -128,7 +129,7 @@ def _of_ranks(short: Shape, long: Shape) -> str:
             return f"{short[0]} = {words.grid(long[:n])}"
     for axis in range(len(long))[::-1]:
         if (*long[:axis], *long[axis + 1 :]) == short:
-            return f"{words.shape(short)} is {words.shape(long)} without its axis {axis}"
+            return f"{shape_text(short)} is {shape_text(long)} without its axis {axis}"
     return f"one side has {words.axes(len(short))} and the other {len(long)}"
 
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.source import flow
+from dryfit.source.sizes import of_constant
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -33,43 +34,37 @@ def explain(case: Case) -> Diagnosis | None:
     op = case.op
     if op is not None and op.get(LayerCall).sized_at_init:
         return _restored(case, op)
-    if op is None or not op.inputs or not any(tensor.role == "saved" for tensor in op.inputs):
+    if op is None or not any(tensor.role == "saved" for tensor in op.inputs):
         return None
     own, saved = op.inputs[:2]
-    sizes = [(a, b) for a, b in zip(own.shape, saved.shape, strict=False) if a != b]
-    built, stored = sizes[0] if sizes else (0, 0)
     stack = own.layer.built_at if own.layer else ()
-    constant = (
-        flow.constant_equal_to(flow.flow_from(case.project, stack or case.failure.at), built)
-        if sizes
-        else None
-    )
-    setting = places.constant_setting(constant) if constant else None
-    others = [tensor.name for tensor in op.inputs[2::2]]
-    rebuild = (
-        setting.advice(case, stored) if setting else "build the model as it was when it was saved"
-    )
+    sizes = zip(own.shape, saved.shape, strict=False)
+    built, stored = next(((a, b) for a, b in sizes if a != b), (0, 0))
+    reached = flow.flow_from(case.project, stack or case.failure.at)
+    constant = flow.constant_equal_to(reached, built) if built != stored else None
+    rebuild = "build the model as it was when it was saved"
+    if constant is not None:
+        rebuild = case.set_to(of_constant(constant).or_called(f"the {constant.value}"), stored)
     how = ", with `ignore_mismatched_sizes=True`" * (op.name == "from_pretrained")
+    others = words.listed([f"`{tensor.name}`" for tensor in op.inputs[2::2]])
     return Diagnosis(
-        f"`{own.name}` was saved as {words.shape(saved.shape)}, "
-        f"but the model has {words.shape(own.shape)}",
+        f"`{own.name}` was saved as {shape_text(saved.shape)}, "
+        f"but the model has {shape_text(own.shape)}",
         f"{rebuild}. If the change is meant, as for a new head, "
         f"leave those weights out of the load{how}.",
-        [setting and setting.place, case.raised_at, *stack[:1]],
-        [f"{words.listed([f'`{name}`' for name in others])} do not fit either" if others else None],
+        [constant and constant.place, case.raised_at, *stack[:1]],
+        [others and f"{others} do not fit either"],
     )
 
 
 def _restored(case: Case, op: Op) -> Diagnosis | None:
-    """Flax loads any weights without a word, and objects only when they are applied."""
-    stack = case.failure.at
-    flows = (flow.flow_from(case.project, stack[depth:]) for depth in range(len(stack)))
-    loading = next(filter(None, (flow.first_call(reached, *_RESTORERS) for reached in flows)), None)
+    """Flax loads weights of any shape, and raises only when they are applied."""
+    loading = flow.place_of_call(case.lines.flow_of_stack(), *_RESTORERS)
     if loading is None or not case.pairs:
         return None
-    built, stored = (trail.axis.size for trail in case.pairs[-1])
+    built, stored = (trail.size for trail in case.pairs[-1])
     return Diagnosis(
         f"{words.operation(op)} was saved for {stored} features, but this model gives it {built}",
         "build the model with the settings that it was trained with",
-        [loading.place, stack[-1]],
+        [loading, case.failure.at[-1]],
     )

@@ -1,19 +1,22 @@
 """A zero-length axis (no boxes, empty text) breaks the code.
 
-Maxima, packing and indexing have no answer for nothing, and an empty list also loses the
-columns that it would have had.
+Taking a maximum, packing a sequence and indexing all fail on an empty axis. An empty list of boxes
+also becomes an array of [0], and not of [0, 4].
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs import datasets, offenders
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import messages
+from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, follow
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -34,58 +37,41 @@ _SAYS_EMPTY = re.compile(
 
 
 def explain(case: Case) -> Diagnosis | None:
-    failure, inputs = case.failure, case.op.inputs if case.op else ()
-    zeros = [follow(Axis(t, t.shape.index(0))) for t in inputs if 0 in t.shape]
-    said = _SAYS_EMPTY.search(failure.message) or any(
-        0 in s for s in messages.shapes_in(failure.message)
-    )
+    stage, message = case.failure.stage, case.failure.message
+    zeros = [follow(Axis(t, t.shape.index(0))) for t in case.inputs if 0 in t.shape]
     if not case.may_be_about_shapes or any(trail.having("windowed") for trail in zeros):
         return None
     keys = [f.key for fields in offenders.batch_samples(case) for f in fields if 0 in f.shape]
-    fed = any(trail.axis.tensor.fed for trail in zeros)
-    unread = failure.stage == "sample" and said and offenders.that_failed(case)
-    if not (
-        zeros and (said or case.mismatch or (fed and messages.mentions_shapes(failure.message)))
-    ):
-        if not (said and (keys or unread or failure.stage == "batching")):
-            return None
-    dataset = case.dataset
-    if failure.stage == "batching" and (variation := offenders.in_stacking(case)):
-        if len([shape for shape in variation.shapes if 0 not in shape]) > 1 and not zeros:
+    failed = offenders.that_failed(case) if stage == "sample" else []
+    if _SAYS_EMPTY.search(message) or any(0 in shape for shape in messages.shapes_in(message)):
+        is_empty = bool(zeros or keys or failed or stage == "batching")
+    else:
+        fed = any(trail.tensor.fed for trail in zeros)
+        is_empty = bool(zeros and (case.mismatch or (fed and messages.mentions_shapes(message))))
+    if not is_empty:
+        return None
+    if stage == "batching" and not zeros and (variation := offenders.in_stacking(case)):
+        if sum(0 not in shape for shape in variation.shapes) > 1:
             return None  # they could not be stacked even without the empty ones
-    empty = [
-        (row, f)
-        for row in dataset.rows
-        for f in row.fields
-        if 0 in f.shape and (f.key in keys or not keys)
-    ]
-    by_row = {
-        id(row): datasets.sample(row, f"{words.data_key(f.key)} is {words.shape(f.shape)}", f.key)
-        for row, f in empty
-    }
-    samples = datasets.in_order(by_row.values())
-    if not samples:
-        samples = (
-            offenders.that_failed(case)
-            if failure.stage == "sample"
-            else offenders.of_this_batch(case, "empty")
-        )
+    suspects = failed if stage == "sample" else offenders.of_this_batch(case, "empty")
     name = words.operation(case.op) if case.op else "the code"
+    makers = (trail.made_at for trail in zeros)
     return Diagnosis(
         f"a sample with an axis of length 0 breaks {name}",
         advice.HANDLE_EMPTY,
-        [
-            case.raised_at,
-            places.data_place(case),
-            *failure.at[1:2],
-            *(places.place_of(t.last.op) for t in zeros if t.last),
-        ],
+        [case.raised_at, case.lines.data, *case.failure.at[1:2], *makers],
         [_why(case, trail) for trail in zeros[:1]],
-        samples,
-        dataset.complete,
+        datasets.in_order(_empty_samples(case, keys)) or suspects,
+        case.dataset.complete,
     )
+
+
+def _empty_samples(case: Case, keys: list[str]) -> Iterator[Sample]:
+    for row in case.dataset.rows:
+        for f in [f for f in row.fields if 0 in f.shape and (f.key in keys or not keys)][-1:]:
+            yield datasets.sample(row, f"{words.data_key(f.key)} is {shape_text(f.shape)}", f.key)
 
 
 def _why(case: Case, trail: Trail) -> str:
     traced = trail.ending != "given"
-    return case.shown(trail.axis.tensor) + (f"; the 0 is {words.origin(trail)}" if traced else "")
+    return case.shown(trail.tensor) + (f"; the 0 is {words.origin(trail)}" if traced else "")

@@ -14,6 +14,9 @@ from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
 from dryfit.lineage.axes import Trail, follow
+from dryfit.source import flow
+from dryfit.source.sizes import Setting
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -29,85 +32,69 @@ EXAMPLE = """
 """
 FIX = ("nn.Linear(400", "nn.Linear(256")
 
-_WIDTHS = ("made", "merged", "joined", "created", "parameter")
+_WIDTHS = {"made", "merged", "joined", "parameter"}
 
 
 def explain(case: Case) -> Diagnosis | None:
     op, mismatch = case.op, case.mismatch
     if op is None or mismatch is None or not case.pairs or case.scored is not None:
         return None
-    if history.patches_against_table(case.sides()):
-        return None
     given, wanted = case.pairs[-1]
-    if not wanted.axis.tensor.fed and not given.axis.tensor.fed and not mismatch.is_declared:
+    involves_data = given.tensor.fed or wanted.tensor.fed or mismatch.is_declared
+    if not involves_data or history.patches_against_table(case.sides()):
         return None
-    if mismatch.is_declared or (op.kind == "contract" and not wanted.axis.tensor.fed):
-        own_state = op.get(LayerCall).has_state and mismatch.left is not op.inputs[0]
-        if own_state:
+    if mismatch.is_declared or (op.kind == "contract" and not wanted.tensor.fed):
+        if op.get(LayerCall).has_state and given.tensor is not op.inputs[0]:
             return _state(case, op, given, wanted)
-        from_layers = given.axis.tensor.learned or given.ending == "joined"
+        from_layers = given.tensor.learned or given.ending == "joined"
         return _declared(case, op, given, wanted) if from_layers else None
     endings = {given.ending, wanted.ending}
-    are_widths = endings <= {*_WIDTHS, "data"} and endings & {
-        "made",
-        "merged",
-        "joined",
-        "parameter",
-    }
+    are_widths = endings & _WIDTHS and endings <= _WIDTHS | {"created", "data"}
     return _two_branches(case, op, given, wanted) if are_widths else None
 
 
 def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
-    size, declared = given.axis.size, wanted.axis.size
+    name, size, maker = words.operation(op), given.size, given.maker
+    notes = [words.size_note(given)]
     if op.get(LayerCall).sized_at_init:
         return Diagnosis(
-            f"{words.operation(op)} was initialised for {declared} features, but gets {size}",
+            f"{name} was initialised for {wanted.size} features, but gets {size}",
             "initialise the model on an input of the size that it is trained on",
-            [places.init_place(case), places.data_origin(case, given.axis.tensor), case.raised_at],
-            [f"{size} is {words.origin(given)}"],
+            [case.lines.init, places.data_origin(case, given.tensor), case.raised_at],
+            notes,
         )
-    if op.kind == "contract":
-        setting = places.origin_setting(case, wanted)
-    else:
-        setting = places.op_setting(case, op, "takes", declared)
-    maker = given.last.op if given.last else None
-    notes = [f"{size} is {words.origin(given)}"]
-    advice = setting.advice(case, size)
     if maker is not None and maker.get(LayerCall).bidirectional:
         notes.append(f"it is bidirectional, so it gives 2 x {size // 2}")
-    if given.having("windowed") and op.kind != "window":
-        advice = "flatten or pool the grid before this layer, which acts on the last axis alone"
-    elif setting.place != setting.used_at and _also_sets(case, given, setting):
-        advice = places.Setting(
-            f"the input width of {words.operation(op)}", setting.used_at, None
-        ).advice(case, size)
-        setting = setting._replace(place=setting.used_at)
+    setting = places.input_setting(case, op, wanted)
+    is_a_grid = given.having("windowed") and op.kind != "window"
+    if not is_a_grid and setting.place != setting.used_at and _also_sets(case, given, setting):
+        setting = Setting(f"the input width of {name}", setting.used_at)
+    flatten = "flatten or pool the grid before this layer, which acts on the last axis alone"
+    unit = "channels" if op.kind == "window" else "features"
     return Diagnosis(
-        f"{words.operation(op)} is built for {declared} "
-        f"{'channels' if op.kind == 'window' else 'features'}, but gets {size}",
-        advice,
-        [*setting.places, places.place_of(maker) if maker else None, case.raised_at],
+        f"{name} is built for {wanted.size} {unit}, but gets {size}",
+        flatten if is_a_grid else case.set_to(setting, size),
+        [setting.place, setting.used_at, given.made_at, case.raised_at],
         notes,
     )
 
 
-def _also_sets(case: Case, given: Trail, setting: places.Setting) -> bool:
-    """Whether the same constant sizes the layer before, so that changing it mends nothing."""
-    makers = [given.last] if given.last else []
-    makers += [t.last for step in makers for t in map(follow, step.parts) if t.last]
-    return any(
-        setting.place in places.constant_places(case, h.op) for h in makers if h.relation == "made"
-    )
+def _also_sets(case: Case, given: Trail, setting: Setting) -> bool:
+    """Whether the same constant sizes the layer before, so that changing it fixes nothing."""
+    trails = [given, *map(follow, given.last.parts if given.last else ())]
+    layers = (trail.maker for trail in trails if trail.maker and trail.ending == "made")
+    reached = (item for op in layers for item in flow.flow_from(case.project, op.written_at))
+    return any(c.name and c.place == setting.place for c in flow.constants(reached))
 
 
 def _state(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
-    state = given.axis.tensor
+    state = given.tensor
     return Diagnosis(
-        f"{words.operation(op)} wants a state of {words.shape(wanted.axis.tensor.shape)}, "
-        f"but gets {words.shape(state.shape)}",
+        f"{words.operation(op)} wants a state of {shape_text(wanted.tensor.shape)}, "
+        f"but gets {shape_text(state.shape)}",
         "size the state as [layers x directions, batch, hidden size] of this layer",
-        [places.definition_of(case, state), places.place_of(op), case.raised_at],
-        [f"{given.axis.size} is {words.origin(given)}"],
+        [places.definition_of(case, state), op.place, case.raised_at],
+        [words.size_note(given)],
     )
 
 
@@ -117,8 +104,8 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     )
     setting = places.origin_setting(case, later)
     return Diagnosis(
-        f"{words.operation(op)} meets widths of {left.axis.size} and {right.axis.size}",
-        f"{setting.advice(case, earlier.axis.size)}, or project one side to the other's width",
+        f"{words.operation(op)} meets widths of {left.size} and {right.size}",
+        f"{case.set_to(setting, earlier.size)}, or project one side to the other's width",
         [setting.used_at or setting.place, case.raised_at, setting.place],
-        [f"{trail.axis.size} is {words.origin(trail)}" for trail in (left, right)],
+        [words.size_note(trail) for trail in (left, right)],
     )

@@ -12,7 +12,8 @@ from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
-from dryfit.lineage.axes import Trail, ancestors
+from dryfit.lineage.axes import Trail, operations
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -28,28 +29,18 @@ FIX = ("torch.ones(BATCH, 1)", "torch.ones(len(x), 1)")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    if case.op is None or not case.is_about_shapes:
-        return None
-    op = case.op
-    return (
-        _stacked_results(case, op)
-        or _stated_in_reshape(case, op)
-        or _split_evenly(case)
-        or _other_side(case)
-    )
+    if case.op is not None and case.is_about_shapes:
+        for rule in (_stacked_results, _in_reshape, _split_evenly, _stale_state, _other_side):
+            if found := rule(case, case.op):
+                return found
+    return None
 
 
-def _split_evenly(case: Case) -> Diagnosis | None:
+def _split_evenly(case: Case, op: Op) -> Diagnosis | None:
     """A reshape that cuts each batch into shards or groups, and has done so until now."""
-    mismatch = case.mismatch
-    if (
-        mismatch is None
-        or mismatch.kind != "count"
-        or mismatch.right is None
-        or not case.failure.moment.number
-    ):
+    if case.mismatch is None or case.mismatch.kind != "count" or not case.follows_a_step:
         return None
-    given, target = mismatch.left.shape, mismatch.right.shape
+    given, target = op.inputs[0].shape, op.get(Reshape).target or ()
     if len(target) != len(given) + 1 or target[2:] != given[1:]:
         return None
     if case.failure.stage == "outside" and ANY not in target:
@@ -58,148 +49,108 @@ def _split_evenly(case: Case) -> Diagnosis | None:
     return Diagnosis(
         f"a batch of {given[0]} cannot be cut into groups by {parts}",
         f"drop the last batch, or pad it to a multiple of {parts}",
-        [case.raised_at, places.batching_place(case), *case.failure.at[1:]],
-        [
-            f"earlier batches were reshaped to {words.shape(target)} without trouble",
-            _leftover(case),
-        ],
+        [case.raised_at, case.lines.batching, *case.failure.at[1:]],
+        [f"earlier batches were reshaped to {shape_text(target)} without trouble", _leftover(case)],
     )
 
 
 def _stacked_results(case: Case, op: Op) -> Diagnosis | None:
     shapes = [tensor.shape for tensor in op.inputs]
-    if (
-        not op.get(Join).stacks
-        or len(shapes) < 2
-        or not all(shapes)
-        or case.failure.stage in ("sample", "batching")
-    ):
+    of_samples = case.failure.stage in ("sample", "batching") or case.failure.files
+    if not op.get(Join).stacks or of_samples or len(shapes) < 2 or not all(shapes):
         return None
     full, last = shapes[0], shapes[-1]
-    if (
-        set(shapes[:-1]) != {full}
-        or last[1:] != full[1:]
-        or last[0] >= full[0]
-        or case.failure.files
-    ):
+    if set(shapes[:-1]) != {full} or last[1:] != full[1:] or last[0] >= full[0]:
         return None
-    total = sum(shape[0] for shape in shapes)
     return Diagnosis(
         f"per-batch results of {full[0]} rows are stacked with the last batch's {last[0]}",
-        "concatenate them (`torch.cat`, `np.concatenate`) rather than stack them",
+        advice.CONCATENATE,
         [case.raised_at],
-        [words.leftover(total, full[0])],
+        [words.leftover(sum(shape[0] for shape in shapes), full[0])],
     )
 
 
-def _stated_in_reshape(case: Case, failed: Op) -> Diagnosis | None:
+def _in_reshape(case: Case, failed: Op) -> Diagnosis | None:
     size, usual = case.batch.size, case.batch.usual_size
     if not size or not usual or size == usual:
         return None
-    earlier = (tensor.op for tensor in ancestors(*failed.inputs))
-    for op in filter(None, (failed, *earlier)):
+    for op in (failed, *operations(*failed.inputs)):
         target = op.get(Reshape).target
         if target and size in op.inputs[0].shape and size not in target:
-            stated = next((n for n in target if n > 0 and n % usual == 0), None)
-            if usual in target or (op is failed and stated == target[0]):
-                return _diagnosis(
-                    case, size, usual, words.operation(op), [places.users_line(case, op)]
-                )
+            if usual in target or (op is failed and target[0] > 0 and target[0] % usual == 0):
+                made_at = places.users_line(case, op)
+                return _diagnosis(case, size, usual, words.operation(op), made_at)
     return None
 
 
-def _other_side(case: Case) -> Diagnosis | None:
+def _other_side(case: Case, op: Op) -> Diagnosis | None:
     batch = case.batch
-    if found := _stale_state(case):
-        return found
     for side, other in case.sides():
-        size, stated = side.axis.size, other.axis.size
         # Two views of each sample, or its tokens in a row, make both sizes multiples.
-        times, left = divmod(size, batch.size or size or 1)
-        is_short = not left and size != stated == times * (batch.usual_size or 0) > 0
+        times, left = divmod(side.size, batch.size or side.size or 1)
+        is_short = not left and side.size != other.size == times * (batch.usual_size or 0) > 0
         if not (case.counts_samples(side) or is_short):
             continue
-        if batch.short_size and _is_clipped(other):
-            return _queue(case, size, stated)
-        if is_short or (case.failure.moment.number and _is_stated_batch(side, other)):
-            return _made_for(case, size, other)
+        if batch.short_size and any(step.asked > step.after.size for step in other.steps):
+            return _ring_buffer(case, side.size, other.size)
+        if is_short or (case.follows_a_step and _is_stated_batch(side, other)):
+            return _made_for(case, op, side.size, other)
     return None
+
+
+def _ring_buffer(case: Case, size: int, room: int) -> Diagnosis:
+    short = case.batch.short_size
+    note = f"an earlier batch of {short} moved the position off the multiples of {size}"
+    return Diagnosis(
+        f"a batch of {size} is written into the last {room} places of a buffer",
+        "pass `drop_last=True` to the loader, or let the write wrap round the buffer's end",
+        [case.lines.batching, case.raised_at],
+        [note, _leftover(case)],
+    )
 
 
 def _is_stated_batch(side: Trail, other: Trail) -> bool:
     """Whether the code states a size on the axis where the other side has its batch."""
     mine, theirs = side.axis, other.axis
     stated = other.ending in ("created", "declared") and not other.having("cut")
-    aligned = mine.index == theirs.index and len(mine.tensor.shape) == len(theirs.tensor.shape)
+    aligned = mine.index == theirs.index and mine.tensor.ndim == theirs.tensor.ndim
     return stated and aligned and sorted(mine.tensor.shape) != sorted(theirs.tensor.shape)
 
 
-def _made_for(case: Case, size: int, other: Trail) -> Diagnosis:
-    tensor, maker = other.axis.tensor, other.last.op if other.last else None
-    if maker is not None and other.ending == "created":
-        holder, made_at = words.operation(maker), places.place_of(maker)
-    elif tensor.role == "declared" and case.op is not None:
-        holder, made_at = words.operation(case.op), places.origin_setting(case, other).used_at
+def _made_for(case: Case, op: Op, size: int, other: Trail) -> Diagnosis:
+    if other.maker is not None and other.ending == "created":
+        holder, made_at = words.operation(other.maker), other.maker.place
+    elif other.tensor.role == "declared":
+        holder, made_at = words.operation(op), places.origin_setting(case, other).used_at
     else:
-        holder, made_at = case.name(tensor), places.definition_of(case, tensor)
-    stated = other.axis.size
-    if (
-        case.batch.size
-        and case.batch.usual_size
-        and size * case.batch.usual_size == stated * case.batch.size
-    ):
-        size, stated = case.batch.size, case.batch.usual_size
-    return _diagnosis(case, size, stated, holder, [made_at])
+        holder, made_at = case.name(other.tensor), places.definition_of(case, other.tensor)
+    stated, actual, usual = other.size, case.batch.size, case.batch.usual_size
+    if actual and usual and size * usual == stated * actual:
+        size, stated = actual, usual
+    return _diagnosis(case, size, stated, holder, made_at)
 
 
-def _stale_state(case: Case) -> Diagnosis | None:
+def _stale_state(case: Case, op: Op) -> Diagnosis | None:
     """A recurrent layer is handed a state that was made for another batch."""
-    op, mismatch = case.op, case.mismatch
-    if (
-        op is None
-        or mismatch is None
-        or not op.get(LayerCall).has_state
-        or mismatch.left is op.inputs[0]
-    ):
+    if not op.get(LayerCall).has_state or len(case.pairs) != 1:
         return None
-    axis = len(mismatch.left.shape) - 2
-    if mismatch.right is None or mismatch.pairs != ((axis, axis),):
+    state, wanted = case.pairs[0]
+    if state.tensor is op.inputs[0] or state.axis.index != state.tensor.ndim - 2:
         return None
-    size, stated = mismatch.right.shape[axis], mismatch.left.shape[axis]
-    if stated in op.inputs[0].shape[:2] and stated != case.batch.usual_size:
+    if state.size in op.inputs[0].shape[:2] and state.size != case.batch.usual_size:
         return None
-    if stated == case.batch.size:
+    if state.size == case.batch.size:
         return None  # the state is right for the batch, so the layer misreads its input
-    made = places.definition_of(case, mismatch.left)
-    return _diagnosis(case, size, stated, "the hidden state", [made])
+    made_at = places.definition_of(case, state.tensor)
+    return _diagnosis(case, wanted.size, state.size, "the hidden state", made_at)
 
 
-def _is_clipped(trail: Trail) -> bool:
-    return any(step.asked > step.after.size for step in trail.steps)
-
-
-def _queue(case: Case, size: int, room: int) -> Diagnosis:
-    return Diagnosis(
-        f"a batch of {size} is written into the last {room} places of a buffer",
-        "pass `drop_last=True` to the loader, or let the write wrap round the buffer's end",
-        [places.batching_place(case), case.raised_at],
-        [
-            f"an earlier batch of {case.batch.short_size} moved the position off the multiples of "
-            f"{size}",
-            _leftover(case),
-        ],
-    )
-
-
-def _diagnosis(
-    case: Case, size: int, stated: int, holder: str, made_at: list[Place | None]
-) -> Diagnosis:
+def _diagnosis(case: Case, size: int, stated: int, holder: str, made_at: Place | None) -> Diagnosis:
     dropping = ", or drop the last batch" if size < stated and _leftover(case) else ""
-    first, *others = made_at
     return Diagnosis(
         f"{holder} is made for a batch of {stated}, but this batch has {size}",
         advice.SIZE_FROM_BATCH + dropping,
-        [first, places.batching_place(case) if dropping else None, *others, case.raised_at],
+        [made_at, case.lines.batching if dropping else None, case.raised_at],
         [_leftover(case)],
     )
 

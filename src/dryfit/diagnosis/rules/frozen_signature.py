@@ -1,20 +1,24 @@
 """A declared or inferred signature fixes an axis that the data varies.
 
 Keras on TensorFlow infers a loader's signature from its first two batches, and takes any axis on
-which those agree to be fixed. A `TensorSpec` or an `Input` can state a size too firmly as well.
+which those agree to be fixed. A `TensorSpec` or an `Input` can also fix a size that should be None.
 """
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
+from collections.abc import Mapping
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs import offenders
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other, Signature
-from dryfit.evidence.graph import ANY, Op, Place, Shape
+from dryfit.evidence.graph import ANY, Op, Shape
 from dryfit.source import flow
+from dryfit.source.project import called_name
+from dryfit.wording import counted, shape_text
 
 EXAMPLE = """
     import tensorflow as tf
@@ -32,56 +36,64 @@ NEEDS_ALL_SAMPLES = True
 
 
 def explain(case: Case) -> Diagnosis | None:
-    op, mismatch = case.op, case.mismatch
-    if op is not None and op.get(Other).declares:
-        return _in_parser(case, op)
-    if op is None or op.kind != "signature" or mismatch is None or mismatch.kind != "axes":
+    op = case.op
+    if op is not None and (features := op.get(Other).declares):
+        return _in_parser(case, op, features)
+    if op is None or op.kind != "signature" or not case.pairs:
         return None
-    inferred, (axis, _) = op.get(Signature).inferred_from, mismatch.pairs[0]
-    given, frozen = mismatch.left, op.attrs.expects[0] or ()
-    if inferred and not op.get(Signature).model_accepts:
+    (given, frozen), signature = case.pairs[0], op.get(Signature)
+    axis, key, inferred = given.axis.index, given.tensor.name, signature.inferred_from
+    sizes = _sizes(case, key, axis - given.tensor.ndim)
+    if inferred and not signature.model_accepts:
         return None
-    if not inferred and axis > 0 and offenders.in_model(case) is not None:
-        return None
-    sizes = _sizes(case, given.name, axis - len(given.shape))
-    if not inferred and len(sizes) == 1 and axis > 0:
-        return None  # it fits none of the data, so nothing varies
-    fitting = tuple(ANY if n in dict(mismatch.pairs) else size for n, size in enumerate(frozen))
-    source = (
-        f"Keras inferred {words.shape(frozen)} from the first {inferred} batches, "
-        f"which both had {frozen[axis]} there"
-        if inferred
-        else f"the signature declares {words.shape(frozen)}"
-    )
-    spread = words.listed(
-        [f"{size} ({words.counted(n, 'sample')})" for size, n in sorted(sizes.items())]
-    )
+    if not inferred and axis > 0 and (len(sizes) == 1 or offenders.in_model(case)):
+        return None  # it fits none of the data, or all but a few odd samples
+    varying = {trail.axis.index for trail, _ in case.pairs}
+    fitting = tuple(ANY if n in varying else size for n, size in enumerate(frozen.tensor.shape))
+    stated, reached = shape_text(frozen.tensor.shape), flow.flow_from(case.project, op.at)
+    if inferred:
+        specs = ", ".join(
+            map(words.tensor_spec, {**(signature.specs or {}), key: fitting}.values())
+        )
+        source = f"Keras inferred {stated} from the first {inferred} batches"
+        source += f", which both had {frozen.size} there"
+        help = (
+            "wrap the batches in `tf.data.Dataset.from_generator` with "
+            f"`output_signature=({specs})`, or pad every batch to one size"
+        )
+        change_at = [op.place, flow.place_of_call(reached, "DataLoader") or case.lines.data]
+    else:
+        source = f"the signature declares {stated}"
+        help = f"declare it as `{words.tensor_spec(fitting)}`, or pad the data to one size"
+        change_at = [
+            flow.place_of(reached, lambda node: _states(case, node, frozen.size)),
+            op.place,
+        ]
+    counts = [f"{size} ({counted(n, 'sample')})" for size, n in sorted(sizes.items())]
     return Diagnosis(
-        f"axis {axis} of {words.data_key(given.name)} is fixed at {frozen[axis]}, "
-        f"but a later {'batch' if inferred else 'element'} has {given.shape[axis]}",
-        _advice(op, given.name, fitting),
-        [places.place_of(op), _loader_place(case, op)]
-        if inferred
-        else _spec_places(case, op, frozen[axis]),
-        [source, f"the data has sizes {spread}" if len(sizes) > 1 else None],
+        f"axis {axis} of {words.data_key(key)} is fixed at {frozen.size}, "
+        f"but a later {'batch' if inferred else 'element'} has {given.size}",
+        help,
+        change_at,
+        [source, f"the data has sizes {words.listed(counts)}" if len(sizes) > 1 else None],
     )
 
 
-def _in_parser(case: Case, op: Op) -> Diagnosis | None:
+def _states(case: Case, node: ast.AST, size: int) -> bool:
+    is_spec = called_name(node) in ("TensorSpec", "TensorShape")
+    return is_spec and flow.constant_equal_to(flow.flow(case.project, [node]), size) is not None
+
+
+def _in_parser(case: Case, op: Op, features: Mapping[str, Shape]) -> Diagnosis | None:
     """A record parser states a feature's length, and many records have another."""
-    dataset, message = case.dataset, case.failure.message
-    named = [
-        (key, shape)
-        for key, shape in (op.get(Other).declares or {}).items()
-        if f"Key: {key}" in message
-    ]
-    if not named or len(dataset.failed) <= (1 - ODD_SHARE) * len(dataset.rows):
+    dataset = case.dataset
+    key = next((key for key in features if f"Key: {key}" in case.failure.message), None)
+    if key is None or dataset.are_few(dataset.failed):
         return None
-    key, shape = named[0]
-    declared = [case.project.place(value) for value in case.project.keyed.get(key, ())]
+    declared = case.project.places_of_key(key)
     return Diagnosis(
-        f"the feature `{key}` is declared as {words.shape(shape)}, which "
-        f"{len(dataset.failed):,} of {words.counted(len(dataset.rows), 'record')} are not",
+        f"the feature `{key}` is declared as {shape_text(features[key])}, which "
+        f"{len(dataset.failed):,} of {counted(len(dataset.rows), 'record')} are not",
         "declare the length that was written, or parse it with `FixedLenSequenceFeature` and pad",
         [min(declared, key=lambda p: abs(p.line - op.at[0].line)) if declared and op.at else None],
     )
@@ -93,30 +105,3 @@ def _sizes(case: Case, key: str, axis_from_end: int) -> Counter[int]:
         dataset = next((d for d in case.datasets().values() if d.rows), dataset)
     shapes = (field.shape for _, field in dataset.fields(key))
     return Counter(shape[axis_from_end] for shape in shapes if len(shape) >= -axis_from_end)
-
-
-def _advice(op: Op, key: str, fitting: Shape) -> str:
-    if not op.get(Signature).inferred_from:
-        return (
-            f"declare it as `tf.TensorSpec({words.as_tuple(fitting)})`, or pad the data to one size"
-        )
-    specs = {**(op.get(Signature).specs or {}), key: fitting}
-    signature = ", ".join(f"tf.TensorSpec({words.as_tuple(shape)})" for shape in specs.values())
-    return (
-        "wrap the batches in `tf.data.Dataset.from_generator` with "
-        f"`output_signature=({signature})`, or pad every batch to one size"
-    )
-
-
-def _loader_place(case: Case, op: Op) -> Place | None:
-    made = flow.first_call(flow.flow_from(case.project, op.at), "DataLoader")
-    return made.place if made else places.data_place(case)
-
-
-def _spec_places(case: Case, op: Op, size: int) -> list[Place | None]:
-    reached = list(flow.flow_from(case.project, op.at))
-    specs = [item for item in reached if flow.first_call([item], "TensorSpec", "TensorShape")]
-    stating = [
-        s.place for s in specs if flow.constant_equal_to(flow.flow(case.project, [s.node]), size)
-    ]
-    return [*stating[:1], places.place_of(op)]

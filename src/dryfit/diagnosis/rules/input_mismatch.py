@@ -12,6 +12,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import ANY, Op, Tensor
 from dryfit.lineage import history
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -22,6 +23,11 @@ EXAMPLE = """
         model(images).mean().backward()
 """
 FIX = ("Conv2d(3,", "Conv2d(1,")
+
+_ADD_AXIS = (
+    "add the missing axis (batch, channel or time) with `x[None]`, `x[:, None]` or `x[..., None]`"
+)
+_REMOVE_AXIS = "remove the extra axis, or fold it into the batch if it holds separate samples"
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -44,98 +50,67 @@ def _patch_count(case: Case) -> Diagnosis | None:
     if found is None:
         return None
     patches, table, side = found
-    constant = places.named_number(case, side)
+    constant = case.lines.named_number(side)
     return Diagnosis(
-        f"an input of {side} gives {patches.axis.size} patches, "
-        f"but the model has positions for {table.axis.size}",
+        f"an input of {side} gives {patches.size} patches, "
+        f"but the model has positions for {table.size}",
         "resize the images to the size that the model was built for, or build it for this size",
-        [
-            constant and constant.place,
-            places.data_origin(case, patches.axis.tensor),
-            case.raised_at,
-        ],
-        [f"{trail.axis.size} is {words.origin(trail)}" for trail in (patches, table)],
+        [constant and constant.place, places.data_origin(case, patches.tensor), case.raised_at],
+        [words.size_note(trail) for trail in (patches, table)],
     )
 
 
 def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     trail, declared = case.pairs[-1]
-    size, expected = trail.axis.size, declared.axis.size
-    if op.kind == "contract":
-        setting = places.origin_setting(case, declared)
-    else:
-        setting = places.op_setting(case, op, "takes", expected)
-    unbatched = op.kind == "window" and case.counts_samples(trail)
-    if unbatched:
+    if op.kind == "window" and case.counts_samples(trail):  # it read the batch as channels
         return _rank(case, op, given, Tensor((ANY, *wanted.shape), role="declared"))
-    data = places.data_origin(case, given)
+    name, data = words.operation(op), places.data_origin(case, given)
+    found = f"but the data is {shape_text(given.shape)}"
     if op.get(LayerCall).sized_at_init:
-        return _sized_at_init(case, op, given, expected)
-    # Where earlier steps passed, the model is right and this data is the stranger.
-    passed = case.failure.moment.number > 0
-    change_at = (
-        [data, *places.entry_stack(case)[:1], setting.place]
-        if passed
-        else [setting.place, data, setting.used_at]
-    )
+        return Diagnosis(
+            f"{name} was initialised for a width of {declared.size}, {found}",
+            "initialise the model on a real batch, or on an example with a last axis of "
+            f"{given.shape[-1]}",
+            [case.lines.init, data, case.lines.entry],
+        )
+    setting = places.input_setting(case, op, declared)
+    help = f"bring the data to {declared.size} there"
+    if case.follows_a_step:  # so the model is right, and this data is not
+        change_at = [data, case.lines.entry, setting.place]
+    else:
+        help += f", or {case.set_to(setting, trail.size)}"
+        change_at = [setting.place, data, setting.used_at]
     return Diagnosis(
-        f"{words.operation(op)} expects {expected} on axis {trail.axis.index}, "
-        f"but the data is {words.shape(given.shape)}",
-        f"bring the data to {expected} there"
-        + ("" if passed else f", or {setting.advice(case, size)}"),
-        [*change_at, case.raised_at],
-        [f"{size} is {words.origin(trail)}", f"the expected shape is {words.shape(wanted.shape)}"],
-    )
-
-
-def _sized_at_init(case: Case, op: Op, given: Tensor, expected: int) -> Diagnosis:
-    init = places.init_place(case)
-    return Diagnosis(
-        f"{words.operation(op)} was initialised for a width of {expected}, "
-        f"but the data is {words.shape(given.shape)}",
-        "initialise the model on a real batch, or on an example with a last axis of "
-        f"{given.shape[-1]}",
-        [init, places.data_origin(case, given), *places.entry_stack(case)[:1]],
+        f"{name} expects {declared.size} on axis {trail.axis.index}, {found}",
+        help,
+        change_at,
+        [words.size_note(trail), f"the expected shape is {shape_text(wanted.shape)}"],
     )
 
 
 def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
-    missing = len(wanted.shape) - len(given.shape)
+    missing, feed, entry = wanted.ndim - given.ndim, case.batch.feed, case.lines.entry
     dropper = history.axis_dropper(given) if given.learned and missing > 0 else None
-    if missing > 0:
-        advice = (
-            "add the missing axis (batch, channel or time) with `x[None]`, `x[:, "
-            "None]` or `x[..., None]`"
-        )
-    else:
-        advice = "remove the extra axis, or fold it into the batch if it holds separate samples"
-    feed = case.batch.feed
-    if missing == 1 and feed and feed.kind == "tf.data" and feed.batch_size is None:
-        advice = "the data set gives single samples: add `.batch(n)` to it"
     if dropper is not None and dropper.get(LayerCall).last_step_only:
-        advice = f"pass `return_sequences=True` to {words.operation(dropper)}"
-    stated = any(size != ANY for size in wanted.shape)
+        help = f"pass `return_sequences=True` to {words.operation(dropper)}"
+    elif missing == 1 and feed and feed.kind == "tf.data" and feed.batch_size is None:
+        help = "the data set gives single samples: add `.batch(n)` to it"
+    else:
+        help = _ADD_AXIS if missing > 0 else _REMOVE_AXIS
     if given.learned:
-        change_at = [
-            places.place_of(dropper) if dropper else places.definition_of(case, given),
-            places.place_of(op),
-        ]
+        change_at = [dropper.place if dropper else places.definition_of(case, given), op.place]
     else:
         # Where earlier steps passed, the model's declaration is not at fault.
-        declares = op.layer and op.layer.kind == "InputLayer" and not case.failure.moment.number
-        entry = next(iter(places.entry_stack(case)), None)
-        change_at = [
-            places.data_origin(case, given),
-            places.place_of(op) if declares else entry,
-            entry,
-        ]
+        declares = op.layer and op.layer.kind == "InputLayer" and not case.follows_a_step
+        change_at = [places.data_origin(case, given), op.place if declares else None, entry]
+    is_stated = any(size != ANY for size in wanted.shape)
     return Diagnosis(
-        f"{words.operation(op)} expects {words.axes(len(wanted.shape))}, "
-        f"but gets {len(given.shape)}: {words.shape(given.shape)}",
-        advice,
-        [*change_at, case.raised_at],
+        f"{words.operation(op)} expects {words.axes(wanted.ndim)}, "
+        f"but gets {given.ndim}: {shape_text(given.shape)}",
+        help,
+        change_at,
         [
-            f"the expected shape is {words.shape(wanted.shape)}" if stated else None,
+            f"the expected shape is {shape_text(wanted.shape)}" if is_stated else None,
             f"{words.operation(dropper)} dropped an axis" if dropper else None,
         ],
     )

@@ -9,10 +9,9 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from dryfit.diagnosis import advice
+from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.rules import label_range
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs import bad_ids, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
 from dryfit.source.project import text_of
@@ -43,36 +42,32 @@ EXAMPLE = """
 FIX = ('".jpg"', '".png"')
 NEEDS_ALL_SAMPLES = True
 
-_LOSSY = (".jpg", ".jpeg")
 _FORMAT = re.compile(r"\bjpe?g$", re.IGNORECASE)
 _MASKS = re.compile(r"mask|label|seg|annot|target", re.IGNORECASE)
 
 
 def explain(case: Case) -> Diagnosis | None:
-    found = label_range.explain(case)
-    ids = case.op.id_input if found and case.op and case.op.attrs.has_limit else None
-    if found is None or ids is None or len(ids.shape) < 2 or not found.samples:
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.kind != "range" or bad_ids.are_positions(op):
         return None
+    targets = (field for row in case.dataset.rows[:1] for field in row.fields[1:])
+    if op.id_input.ndim < 2 or not any(len(f.shape) >= 2 and f.ids for f in targets):
+        return None
+    found = bad_ids.diagnosis(case, op)
     masks = [sample.files[0] for sample in found.samples if sample.files]
-    is_grid = any(
-        len(f.shape) >= 2 and f.ids for row in case.dataset.rows[:1] for f in row.fields[1:]
-    )
-    if not is_grid or not masks or not all(offenders.suffix(file) in _LOSSY for file in masks):
+    if not masks or not all(map(words.is_jpeg, masks)):
         return None
+    reading = places.reading_place(case, op.id_input.source)
     return dataclasses.replace(
         found,
         message=f"masks stored as JPEG hold invented ids: {found.message}",
         help=advice.EXPORT_AS_PNG,
-        change_at=[
-            _naming_place(case),
-            places.reading_place(case, ids.source),
-            places.data_place(case),
-        ],
+        change_at=[_naming_place(case), reading, case.lines.data],
     )
 
 
 def _naming_place(case: Case) -> Place | None:
-    """The line that names the masks' format: one that speaks of masks, or else the last."""
+    """The line that names the masks' format: one that mentions masks, or else the last."""
     project = case.project
     named = [project.place(n) for n in project.nodes() if _FORMAT.search(text_of(n) or "")]
 

@@ -1,8 +1,8 @@
 """A reshape mixes the batch axis with another axis.
 
 Flattening one side only, or `view(-1, n)` with the wrong `n`, changes the number of rows; at batch
-size 1 that can go unnoticed. A reshape that stands in for a transpose raises nothing, and hands
-each sample values from the others. dryfit warns of that.
+size 1 that can go unnoticed. A reshape that is used in place of a transpose raises no error, but
+mixes the values of different samples. dryfit warns of that.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from __future__ import annotations
 import itertools
 import math
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.graph import Op, Shape
+from dryfit.evidence.graph import Shape
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, AxisStep, Trail, follow, is_batch
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -31,76 +32,50 @@ FIX = ("labels.reshape(-1)", "labels")
 
 
 def explain(case: Case) -> Diagnosis | None:
-    mismatch = case.mismatch
-    if mismatch is None or mismatch.right is None:
-        return None
-    sides = list(case.sides())
-    if (
-        mismatch.kind == "rank"
-        and not mismatch.is_declared
-        and mismatch.left.shape
-        and mismatch.right.shape
-    ):
-        left, right = follow(Axis(mismatch.left, 0)), follow(Axis(mismatch.right, 0))
-        sides = [(left, right), (right, left)]
+    mismatch, sides = case.mismatch, list(case.sides())
+    if mismatch and mismatch.right and mismatch.kind == "rank" and not mismatch.is_declared:
+        firsts = [follow(Axis(t, 0)) for t in (mismatch.left, mismatch.right) if t.shape]
+        sides = list(itertools.permutations(firsts, 2))
     for side, other in sides:
-        step = _merging(case, side)
-        twin = _merging(case, other)
-        if step is not None and (
-            twin is None or (step.relation, twin.relation) == ("regrouped", "merged")
-        ):
+        step, twin = _merging(case, side), _merging(case, other)
+        if step and (twin is None or (step.relation, twin.relation) == ("regrouped", "merged")):
             return _diagnosis(case, step, other)
     return None
 
 
 def _merging(case: Case, trail: Trail) -> AxisStep | None:
+    """The reshape that set an axis, if the batch axis went into it."""
     step = trail.last
-    if (
-        step is None
-        or step.relation not in ("merged", "regrouped")
-        or trail.axis.size != step.after.size
-    ):
-        return None
-    batch = next((part for part in step.parts if case.counts_samples(follow(part))), None)
-    return step if batch is not None else None
+    if step and step.relation in ("merged", "regrouped") and trail.size == step.after.size:
+        return step if any(case.counts_samples(follow(part)) for part in step.parts) else None
+    return None
 
 
 def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
-    op, size = step.op, step.after.size
+    op, name, size = step.op, words.operation(step.op), step.after.size
     batch = next(part.size for part in step.parts if case.counts_samples(follow(part)))
     each = math.prod(part.size for part in step.parts) // batch
-    before, after = words.shape(op.inputs[0].shape), words.shape(step.after.tensor.shape)
-    notes = [f"{words.operation(op)} turns {before} into {after}", places.library_note(case, op)]
+    before, after = shape_text(op.inputs[0].shape), shape_text(step.after.tensor.shape)
+    notes = [f"{name} turns {before} into {after}", places.library_note(case, op)]
     if step.relation == "merged":
-        message = (
-            f"{words.operation(op)} merges the batch axis: "
-            f"{size} is the batch of {batch} times {each}"
-        )
-        advice = (
-            f"keep the batch axis, so that it is [{batch}, {each}], or flatten both sides alike"
-        )
-        if other.axis.size == each:
+        message = f"{name} merges the batch axis: {size} is the batch of {batch} times {each}"
+        help = f"keep the batch axis, so that it is [{batch}, {each}], or flatten both sides alike"
+        if other.size == each:
             notes.append(f"batch size 1 works because 1 x {each} is {each}, which is what it meets")
     elif len(step.parts) == 1:
-        message = f"{words.operation(op)} folds a batch of {batch} into {size} rows"
-        advice = f"unfold the result into {batch} rows again, or fold what it meets in the same way"
+        message = f"{name} folds a batch of {batch} into {size} rows"
+        help = f"unfold the result into {batch} rows again, or fold what it meets in the same way"
     else:
-        message = f"{words.operation(op)} turns a batch of {batch} into {size} rows"
-        advice = (
-            f"reshape to `(x.shape[0], -1)`, and size the next layer for the {each} values of each "
-            "sample"
-        )
+        message = f"{name} turns a batch of {batch} into {size} rows"
+        help = "reshape to `(x.shape[0], -1)`, "
+        help += f"and size the next layer for the {each} values of each sample"
         notes.append(f"each sample has {each} = {words.product(step.parts[1:])} values")
-    if op.library is not None and not words.is_layers_own(op):
-        advice = (
-            f"use a version of {op.library.name} or a function of your own that keeps the "
-            "batch axis"
-        )
-    width = step.after.tensor.shape[-1]
-    stated = (
-        places.op_setting(case, op, "makes", width).place if step.relation == "regrouped" else None
-    )
-    return Diagnosis(message, advice, [places.users_line(case, op), stated, case.raised_at], notes)
+    if op.library is not None and not op.is_built_in:
+        help = advice.OTHER_VERSION.format(op.library.name, "the batch axis")
+    change_at = [places.users_line(case, op)]
+    if step.relation == "regrouped":
+        change_at.append(places.op_setting(case, op, "makes", step.after.tensor.shape[-1]).place)
+    return Diagnosis(message, help, change_at, notes)
 
 
 def suspect(case: Case) -> Diagnosis | None:
@@ -108,14 +83,21 @@ def suspect(case: Case) -> Diagnosis | None:
     if op is None or output is None or op.kind != "reshape" or not op.inputs or op.library:
         return None
     source = op.inputs[0]
-    batches = [
-        n
-        for n in range(len(source.shape))
-        if source.shape[n] > 1 and is_batch(follow(Axis(source, n)))
-    ]
-    if len(batches) != 1 or not _scrambles(source.shape, output.shape, batches[0]):
+    trails = (follow(Axis(source, n)) for n in range(source.ndim))
+    axes = [trail.axis.index for trail in trails if trail.size > 1 and is_batch(trail)]
+    if len(axes) != 1 or not _scrambles(source.shape, output.shape, axes[0]):
         return None
-    return _scrambled(op, source.shape, output.shape, batches[0])
+    size, before, after = source.shape[axes[0]], shape_text(source.shape), shape_text(output.shape)
+    return Diagnosis(
+        f"{words.operation(op)} mixes the {size} samples of the batch with each other",
+        "move the batch axis with `transpose` or `permute` first, then reshape",
+        [op.place],
+        [
+            f"it turns {before} into {after} by reading the values in order",
+            f"the batch was axis {axes[0]}; the new axis of {size} holds values from different "
+            "samples",
+        ],
+    )
 
 
 def _scrambles(before: Shape, after: Shape, axis: int) -> bool:
@@ -135,18 +117,3 @@ def _scrambles(before: Shape, after: Shape, axis: int) -> bool:
     split = start in bounds and start * size in bounds
     permuted = sorted(n for n in before if n != 1) == sorted(n for n in after if n != 1)
     return permuted or not (folded or split)
-
-
-def _scrambled(op: Op, before: Shape, after: Shape, axis: int) -> Diagnosis:
-    size = before[axis]
-    return Diagnosis(
-        f"{words.operation(op)} mixes the {size} samples of the batch with each other",
-        "move the batch axis with `transpose` or `permute` first, then reshape",
-        [places.place_of(op)],
-        [
-            f"it turns {words.shape(before)} into {words.shape(after)} by reading the values "
-            "in order",
-            f"the batch was axis {axis}; the new axis of {size} holds values from different "
-            "samples",
-        ],
-    )

@@ -1,7 +1,8 @@
 """A few samples differ from the rest in channels, size, rank, dtype or keys.
 
-A grey image among colour ones is the classic. Data is odd when one shape holds at least 80% of
-the samples. dryfit reads the rest of the data after the first, and names them all.
+The usual case is a grey image among colour ones. A sample counts as odd when at least 80% of the
+samples share another shape. After the first one, dryfit reads the rest of the data and names them
+all.
 """
 
 from __future__ import annotations
@@ -10,13 +11,14 @@ from collections import Counter
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
-from dryfit.diagnosis.rules import head_size, stride_rounding
-from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs import datasets, offenders, places, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.offenders import Variation
 from dryfit.evidence import messages
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Shape
+from dryfit.lineage.shapes import without
+from dryfit.wording import counted, shape_text
 
 EXAMPLE = """
     import torch
@@ -31,6 +33,11 @@ FIX = ("DataLoader(images,", "DataLoader([image.expand(3, 8, 8) for image in ima
 NEEDS_ALL_SAMPLES = True
 
 _STEPS_THAT_SET_A_NORM = 4
+_CORRECT = "bring the listed samples to {} as they are loaded, or correct them at the source"
+_CONVERT = (
+    "convert every image to {} as it is loaded: Pillow's `.convert(mode)`, `channels=` in "
+    "TensorFlow's decoders, or repeat an array's single channel"
+)
 _PAD = (
     "if those lengths are valid, pad each batch (`padded_batch`, or a `collate_fn` with "
     "`pad_sequence`); if not, correct the listed samples"
@@ -38,10 +45,11 @@ _PAD = (
 
 
 def explain(case: Case) -> Diagnosis | None:
-    if case.scored is not None and places.encoder_place(case) and head_size.explain(case):
+    if case.misfit_head and case.lines.encoder:
         return None  # the one-hot width follows each batch's largest id; no sample is to blame
-    variation = offenders.in_stacking(case)
-    if variation is None and case.is_about_shapes and stride_rounding.explain(case) is None:
+    variation, found = offenders.in_stacking(case), strides.grids_of(case)
+    by_rounding = found is not None and found.stride_factor is None  # the model's fault
+    if variation is None and case.is_about_shapes and not by_rounding:
         variation = offenders.in_model(case)
         if variation is None:
             return _failing_to_load(case) or _unlike_earlier_steps(case)
@@ -52,29 +60,22 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _in_shape(case: Case, variation: Variation) -> Diagnosis:
     dataset, histogram, samples = variation.dataset, variation.histogram, variation.samples()
-    odd = Counter(field.shape for _, field in dataset.odd_ones(histogram))
+    fields = [field for _, field in dataset.odd_ones(histogram)]
+    odd = Counter(field.shape for field in fields)
     usual = next(shape for shape, _ in variation.shapes.most_common() if shape not in odd)
-    rest = histogram.counts[histogram.usual]
-    colours = _colours(usual, next(iter(odd)))
-    shapes = words.listed([words.shape(shape) for shape, _ in odd.most_common()], "or")
-    is_sequence = len(usual) == 1 and all(f.ids for _, f in dataset.odd_ones(histogram))
-    verb = "is" if len(samples) == 1 else "are"
-    notes = [
-        f"the other {rest:,} are {words.shape(usual)}" + (f" ({colours[0]})" if colours else "")
-    ]
+    colours = _colours(usual, fields[0].shape)
+    usual_colour, odd_colour = (f" ({name})" for name in colours) if colours else ("", "")
+    shapes = words.listed([shape_text(shape) for shape, _ in odd.most_common()], "or")
+    is_sequence = len(usual) == 1 and all(field.ids for field in fields)
+    notes = [f"the other {histogram.total - len(fields):,} are {shape_text(usual)}{usual_colour}"]
     if len(dataset.keys) > 1 and histogram.key:
         notes.append(f"the shapes are those of {words.data_key(histogram.key)}")
+    first = case.lines.batching if is_sequence else places.reading_place(case, histogram.key)
     return Diagnosis(
-        f"{len(samples)} of {words.counted(histogram.total, 'sample')} {verb} {shapes}"
-        f"{f' ({colours[1]})' if colours and len(odd) == 1 else ''}, not {words.shape(usual)}",
+        f"{len(samples)} of {counted(histogram.total, 'sample')} {words.is_or_are(len(samples))} "
+        f"{shapes}{odd_colour if len(odd) == 1 else ''}, not {shape_text(usual)}",
         _PAD if is_sequence else _advice(usual, bool(colours)),
-        [
-            places.batching_place(case)
-            if is_sequence
-            else places.reading_place(case, histogram.key),
-            places.data_place(case),
-            places.batching_place(case),
-        ],
+        [first, case.lines.data, case.lines.batching],
         notes,
         samples,
         dataset.complete,
@@ -88,74 +89,52 @@ def _colours(usual: Shape, odd: Shape) -> tuple[str, str] | None:
         names = _colours(odd, usual)
         return names and (names[1], names[0])
     for axis in (0, 2) if len(usual) == 3 else ():
-        rest = (*usual[:axis], *usual[axis + 1 :])
+        rest, colours = without(usual, axis), words.COLOURS
         channels = 1 if odd == rest else odd[axis] if len(odd) == 3 else 0
-        same_grid = odd == rest or (*odd[:axis], *odd[axis + 1 :]) == rest
-        if (
-            same_grid
-            and usual[axis] in words.COLOURS
-            and channels in words.COLOURS
-            and min(rest) > 4
-        ):
-            return words.COLOURS[usual[axis]], words.COLOURS[channels]
+        same_grid = odd == rest or without(odd, axis) == rest
+        if same_grid and usual[axis] in colours and channels in colours and min(rest) > 4:
+            return colours[usual[axis]], colours[channels]
     return None
 
 
 def _advice(usual: Shape, is_colour: bool) -> str:
-    if is_colour:
-        return (
-            f"convert every image to {words.shape(usual)} as it is loaded: "
-            "Pillow's `.convert(mode)`, "
-            "`channels=` in TensorFlow's decoders, or repeat an array's single channel"
-        )
-    return (
-        f"bring the listed samples to {words.shape(usual)} as they are loaded, "
-        "or correct them at the source"
-    )
+    return (_CONVERT if is_colour else _CORRECT).format(shape_text(usual))
 
 
 def _in_structure(case: Case) -> Diagnosis | None:
     """Samples with other keys or dtypes than the rest, which the default collate refuses."""
-    dataset = case.dataset
-    if case.op is None or case.op.kind != "batch" or not dataset.rows:
+    rows = case.dataset.rows
+    if case.op is None or case.op.kind != "batch" or not rows:
         return None
-
-    def structure(row: Row) -> str:
-        return (
-            ", ".join(sorted(f"{field.key}: {field.dtype}" for field in row.fields)) or "no arrays"
-        )
-
-    usual, count = Counter(map(structure, dataset.rows)).most_common(1)[0]
-    if count < ODD_SHARE * len(dataset.rows) or all(
-        structure(row) == usual for row in case.batch.rows
-    ):
+    usual, count = Counter(map(_structure, rows)).most_common(1)[0]
+    if count < ODD_SHARE * len(rows) or all(_structure(row) == usual for row in case.batch.rows):
         return None
-    odd = [row for row in dataset.rows if structure(row) != usual]
+    odd = [datasets.sample(row, _structure(row)) for row in rows if _structure(row) != usual]
     return Diagnosis(
-        f"{len(odd)} of {words.counted(len(dataset.rows), 'sample')} have other keys or dtypes "
-        "than the rest",
+        f"{len(odd)} of {counted(len(rows), 'sample')} have other keys or dtypes than the rest",
         "give every sample the same keys and dtypes",
-        [places.data_place(case), places.batching_place(case)],
+        [case.lines.data, case.lines.batching],
         [f"the rest have {usual}"],
-        datasets.in_order(datasets.sample(row, structure(row)) for row in odd),
-        dataset.complete,
+        datasets.in_order(odd),
+        case.dataset.complete,
     )
+
+
+def _structure(row: Row) -> str:
+    return ", ".join(sorted(f"{field.key}: {field.dtype}" for field in row.fields)) or "no arrays"
 
 
 def _failing_to_load(case: Case) -> Diagnosis | None:
     """The loading code itself assumes a shape, which a few samples do not have."""
     dataset, failure = case.dataset, case.failure
-    few = 0 < len(dataset.failed) <= (1 - ODD_SHARE) * len(dataset.rows)
-    if failure.stage != "sample" or not (few or (len(dataset.rows) > 8 and not dataset.failed)):
-        return None
-    samples = offenders.that_failed(case)
-    if not samples:
+    most_load = dataset.are_few(dataset.failed) if dataset.failed else len(dataset.rows) > 8
+    if failure.stage != "sample" or not most_load or not (samples := offenders.that_failed(case)):
         return None
     said = messages.shapes_in(failure.message)
     shape = case.mismatch.left.shape if case.mismatch else next(iter(said), None)
     return Diagnosis(
-        f"the code that loads samples fails on the shape of {words.counted(len(samples), 'sample')}"
-        + (f", here {words.shape(shape)}" if shape else ""),
+        f"the code that loads samples fails on the shape of {counted(len(samples), 'sample')}"
+        + (f", here {shape_text(shape)}" if shape else ""),
         "bring those samples to the shape of the rest as they are read, "
         "or correct them at the source",
         [places.reading_place(case), case.raised_at],
@@ -167,19 +146,17 @@ def _failing_to_load(case: Case) -> Diagnosis | None:
 
 def _unlike_earlier_steps(case: Case) -> Diagnosis | None:
     """With no feed to search, all that can be compared is this batch and those before it."""
-    batch = case.batch
-    if (case.failure.moment.step or 0) < _STEPS_THAT_SET_A_NORM or len(batch.usual) != len(
-        batch.fields
-    ):
+    batch, steps = case.batch, case.failure.moment.step or 0
+    if steps < _STEPS_THAT_SET_A_NORM or len(batch.usual) != len(batch.fields):
         return None
     for before, now in zip(batch.usual, batch.fields, strict=True):
         if before.shape[1:] != now.shape[1:]:
             return Diagnosis(
-                f"this step's data is {words.shape(now.shape)}, after {case.failure.moment.step} "
-                f"steps of {words.shape(before.shape)}",
+                f"this step's data is {shape_text(now.shape)}, after {steps} "
+                f"steps of {shape_text(before.shape)}",
                 _advice(before.shape[1:], bool(_colours(before.shape[1:], now.shape[1:]))),
-                [places.reading_place(case), places.data_place(case), case.raised_at],
-                samples=offenders.of_this_batch(case, words.shape(now.shape)),
+                [places.reading_place(case), case.lines.data, case.raised_at],
+                samples=offenders.of_this_batch(case, shape_text(now.shape)),
                 samples_complete=False,
             )
     return None

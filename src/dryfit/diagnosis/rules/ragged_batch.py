@@ -1,6 +1,6 @@
 """Samples or per-batch results vary by nature and are stacked with no padding.
 
-Texts, label strings and lists of boxes have many lengths, and no one shape holds 80% of them.
+Texts, label strings and lists of boxes have many lengths, and fewer than 80% share a shape.
 No sample is to blame: the batching must pad them, or keep them in a list.
 """
 
@@ -10,10 +10,11 @@ from collections import Counter
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs import offenders
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, Signature
 from dryfit.evidence.graph import Shape
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -27,6 +28,13 @@ EXAMPLE = """
 """
 FIX = ("batch_size=4", "batch_size=4, collate_fn=pad_sequence")
 NEEDS_ALL_SAMPLES = True
+
+_PAD = "pad them to one size before they are stacked, or keep them in a list"
+_PAD_IN = {
+    "tf.data": "use `padded_batch` in place of `batch`, or resize in the `map` before it",
+    "DataLoader": "give the DataLoader a `collate_fn` that pads (`pad_sequence`) or keeps lists, "
+    "or resize each sample to one size",
+}
 
 
 def explain(case: Case) -> Diagnosis | None:
@@ -45,31 +53,24 @@ def explain(case: Case) -> Diagnosis | None:
 
 
 def _diagnosis(case: Case, subject: str, shapes: Counter[Shape]) -> Diagnosis:
-    common = [f"{words.shape(shape)} ({n:,})" for shape, n in shapes.most_common()]
-    feed, own_code = case.batch.feed, case.failure.stage != "batching"
-    padding = "pad them to one size before they are stacked, or keep them in a list"
-    if feed is not None and not own_code:
-        padding = {
-            "tf.data": "use `padded_batch` in place of `batch`, or resize in the `map` before it",
-            "DataLoader": "give the DataLoader a `collate_fn` that pads (`pad_sequence`) or keeps "
-            "lists, or resize each sample to one size",
-        }.get(feed.kind, padding)
-    collator = None if own_code else places.collator_place(case)
+    lines, feed, dataset = case.lines, case.batch.feed, case.dataset
+    in_loader = case.failure.stage == "batching"
+    collator = lines.collator if in_loader else None
     if collator is not None:
-        dataset = case.dataset
         keys = [words.data_key(key) for key in dataset.keys if dataset.histogram(key).varies]
         varying = words.listed(keys or [subject])
-        padding = f"use a collate function that pads everything that varies: {varying}"
-    custom = own_code or (case.op is not None and case.op.kind != "batch")
+        help = f"use a collate function that pads everything that varies: {varying}"
+    else:
+        help = _PAD_IN.get(feed.kind, _PAD) if feed and in_loader else _PAD
+    if in_loader and (case.op is None or case.op.kind == "batch"):  # the loader's own stacking
+        change_at = [collator, lines.batching]
+    else:
+        change_at = [collator if case.failure.library else None, case.raised_at]
+    common = [f"{shape_text(shape)} ({n:,})" for shape, n in shapes.most_common()]
     return Diagnosis(
         f"{subject} {_variation(shapes)}, and cannot be stacked without padding",
-        padding,
-        [
-            collator if collator and (not custom or case.failure.library) else None,
-            case.raised_at if custom else places.batching_place(case),
-            places.data_place(case),
-            places.batching_place(case),
-        ],
+        help,
+        [*change_at, lines.data, lines.batching],
         [f"the shapes are {words.listed(common)}" if common else None],
         alternatives=() if shapes else ("odd-sample",),
     )

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import math
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other
 from dryfit.evidence.graph import ANY, Shape
-from dryfit.lineage import shapes
-from dryfit.lineage.axes import Axis, ancestors, follow
+from dryfit.lineage.axes import Axis, follow, operations
 from dryfit.source import flow
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import numpy as np
@@ -33,49 +33,37 @@ def explain(case: Case) -> Diagnosis | None:
         return None
     given, target = mismatch.left, mismatch.right.shape
     changed, asked = _differing(given.shape, target)
-    have, want = shapes.count(changed), math.prod(size for size in asked if size != ANY)
+    have, want = math.prod(changed), math.prod(size for size in asked if size != ANY)
     fit = "is no multiple of" if ANY in asked else "are not"
-    decoded = next((t.op for t in ancestors(given) if t.op and t.op.get(Other).decodes_bytes), None)
-    written = flow.first_call(case.flow_of(given), *words.BYTE_DECODERS)
-    decoder = places.place_of(decoded) if decoded else written and written.place
+    decoded = next((made for made in operations(given) if made.get(Other).decodes_bytes), None)
+    written = flow.place_of_call(case.flow_of(given), *words.BYTE_DECODERS)
+    decoder = decoded.place if decoded else written
     ratio = max(have, want) / max(min(have, want), 1)
-    parts = [Axis(given, n) for n in range(1, len(given.shape))]
-    notes = [
-        f"{words.shape(given.shape)} is reshaped to {words.as_tuple(target).replace('None', '-1')}"
-    ]
+    parts = [Axis(given, n) for n in range(1, given.ndim)]
+    as_written = words.as_tuple(target).replace("None", "-1")
+    notes = [f"{shape_text(given.shape)} is reshaped to {as_written}"]
     if decoder and ratio in (2, 4, 8):
         notes.append(f"that is a factor of {ratio:.0f}, as between the sizes of two dtypes")
-        advice = "decode the bytes with the dtype that they were written in"
+        help = advice.DECODE_AS_WRITTEN
     elif len(changed) == 1 and ANY in asked:
-        advice = f"make that axis a multiple of {want}, by padding or by the choice of input size"
+        help = f"make that axis a multiple of {want}, by padding or by the choice of input size"
     elif len(parts) > 1:
-        each = shapes.count(given.shape[1:])
+        each = math.prod(given.shape[1:])
         notes.append(f"each sample has {each} = {words.product(parts)} values")
-        advice = (
+        help = (
             f"make the sizes multiply to {each} for each sample, "
             "or take them from the tensor's own shape"
         )
     else:
-        notes += [f"{part.size} is {words.origin(follow(part))}" for part in parts]
-        advice = f"make the sizes multiply to {have}, or change what is reshaped"
-    maker = follow(parts[-1]).last if len(parts) == 1 else None
-    stated = next(
-        (
-            k
-            for k in flow.constants(flow.flow_from(case.project, places.stack_of(op)))
-            if k.name and k.value in (*target, want)
-        ),
-        None,
-    )
+        notes += [words.size_note(follow(part)) for part in parts]
+        help = f"make the sizes multiply to {have}, or change what is reshaped"
+    made_at = follow(parts[0]).made_at if len(parts) == 1 else None
+    constants = flow.constants(flow.flow_from(case.project, op.written_at))
+    stated = next((c.place for c in constants if c.name and c.value in (*target, want)), None)
     return Diagnosis(
         f"{words.operation(op)} is given {have} values, which {fit} the {want} that it asks for",
-        advice,
-        [
-            decoder,
-            places.users_line(case, op),
-            places.place_of(maker.op) if maker else None,
-            stated and stated.place,
-        ],
+        help,
+        [decoder, places.users_line(case, op), made_at, stated],
         notes,
     )
 

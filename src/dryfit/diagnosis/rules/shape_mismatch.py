@@ -10,6 +10,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -23,28 +24,19 @@ FIX = ("torch.ones(5)", "torch.ones(7)")
 def explain(case: Case) -> Diagnosis | None:
     if not case.is_about_shapes:
         return None
-    op, mismatch = case.op, case.mismatch
-    message = case.failure.message
+    op, mismatch, message = case.op, case.mismatch, case.failure.message
     if op is not None and mismatch is not None and mismatch.right is not None:
-        message = (
-            f"{words.operation(op)} cannot combine {words.shape(mismatch.left.shape)} with "
-            f"{words.shape(mismatch.right.shape)}"
-        )
-    trails = [trail for pair in case.pairs[:2] for trail in pair]
-    operands = (mismatch.left, mismatch.right) if mismatch else op.inputs[:2] if op else ()
+        left, right = shape_text(mismatch.left.shape), shape_text(mismatch.right.shape)
+        message = f"{words.operation(op)} cannot combine {left} with {right}"
+    operands = (mismatch.left, mismatch.right) if mismatch else case.inputs[:2]
+    made_at = (places.definition_of(case, tensor) for tensor in operands if tensor)
+    notes = [words.size_note(trail) for pair in case.pairs[:2] for trail in pair]
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
     return Diagnosis(
         message[:300],
         "compare the shapes above with what this line is meant to get",
-        [
-            places.chosen_place(case) if case.failure.library else None,
-            case.raised_at,
-            *(places.definition_of(case, t) for t in operands if t),
-        ],
-        [
-            *(f"{trail.axis.size} is {words.origin(trail)}" for trail in trails),
-            places.library_note(case, op) if op else None,
-        ],
+        [case.lines.chosen_loss if case.failure.library else None, case.raised_at, *made_at],
+        [*notes, places.library_note(case, op) if op else None],
         failed if len(failed) < len(case.dataset.rows) else [],
         case.dataset.complete or not failed,
     )

@@ -1,7 +1,7 @@
 """Output and target differ by an axis, but broadcasting hides it and the result is wrong.
 
 [N, 1] against [N] gives an N x N table of every output against every target. The loss falls, and
-the model learns only the mean. Tables of pairs that the code asks for are left alone.
+the model learns only the mean. Code that compares all pairs on purpose is not reported.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ FIX = ("model(x) -", "model(x).squeeze(1) -")
 
 _DIFFERENCES = ("sub", "subtract", "rsub")
 _SQUARES = ("square", "pow", "integer_pow")
+_KEEPS_ITS_ROOT = ("copy", "reshape", "index", "permute", "elementwise")
 
 
 def suspect(case: Case) -> Diagnosis | None:
@@ -41,7 +42,7 @@ def suspect(case: Case) -> Diagnosis | None:
 
 def _picked_for_all(case: Case, op: Op) -> Diagnosis | None:
     """`scores[:, picks]` gives every sample every sample's pick."""
-    if op.name != "indexing" or op.get(Lookup).table_axis != 1 or len(op.inputs[1].shape) != 2:
+    if op.name != "indexing" or op.get(Lookup).table_axis != 1 or op.inputs[1].ndim != 2:
         return None
     picks, scores = op.inputs
     size = scores.shape[0]
@@ -58,95 +59,88 @@ def _picked_for_all(case: Case, op: Op) -> Diagnosis | None:
 
 def _summed_away(case: Case, op: Op) -> Diagnosis | None:
     """A sum with no axis leaves one number, which is then scored against every target."""
-    total, targets = sorted(op.inputs, key=lambda tensor: len(tensor.shape))
+    total, targets = sorted(op.inputs, key=lambda tensor: tensor.ndim)
     summing = total.op
     if total.shape or summing is None or summing.name not in ("sum", "reduce_sum"):
         return None
     size, summed = case.batch.size, summing.inputs[0]
-    if not summed.learned or len(summed.shape) != 2 or not size or size < 2:
+    if not summed.learned or summed.ndim != 2 or not size or size < 2:
         return None
     if targets.shape != (size,) or summed.shape[0] != size or not _is_squared_error(case, op):
         return None
     return Diagnosis(
         f"one sum over the whole batch is compared with each of {size} targets",
         "sum over axis 1 only, so that each sample keeps its own value",
-        [places.place_of(summing), places.users_line(case, op)],
+        [summing.place, places.users_line(case, op)],
     )
 
 
 def _stretched(case: Case, op: Op) -> Diagnosis | None:
     """One output is scored against several targets, or one target against several outputs."""
     first, second = op.inputs
-    shapes = [first.shape, second.shape]
-    if op.get(Loss).lenient and len(shapes[0]) != len(shapes[1]):
-        shapes = [(*s, 1) if len(s) < max(map(len, shapes)) else s for s in shapes]
-    if len(shapes[0]) != len(shapes[1]) or len(shapes[0]) < 2 or shapes[0][0] != shapes[1][0]:
+    shapes, rank = [first.shape, second.shape], max(first.ndim, second.ndim)
+    if op.get(Loss).lenient:
+        shapes = [(*shape, 1)[:rank] for shape in shapes]
+    if len(shapes[0]) != len(shapes[1]) or rank < 2 or shapes[0][0] != shapes[1][0]:
         return None
     axis = next((n for n, (a, b) in enumerate(zip(*shapes, strict=True)) if a != b), None)
     if axis is None or min(shapes[0][axis], shapes[1][axis]) != 1:
         return None
     narrow, wide = (first, second) if shapes[0][axis] == 1 else (second, first)
-    one = follow(Axis(narrow, axis)) if axis < len(narrow.shape) else None
+    output = first if op.kind == "loss" else narrow
+    head = follow(Axis(output, axis)) if axis < output.ndim else None
     if op.kind == "loss":
-        if not first.learned or not (second.fed or second.op is None):
-            return None
-    elif (
-        one is None
-        or one.ending != "made"
-        or len(narrow.shape) != 2
-        or not _is_squared_error(case, op)
-    ):
+        is_fault = first.learned and (second.fed or second.op is None)
+    else:
+        is_fault = (
+            rank == 2 and bool(head and head.ending == "made") and _is_squared_error(case, op)
+        )
+    if not is_fault:
         return None
     count = wide.shape[axis]
-    output = first if op.kind == "loss" else narrow
-    head = follow(Axis(output, axis)).last if axis < len(output.shape) else None
     return Diagnosis(
         f"{case.shown(narrow)} and {case.shown(wide)}, "
         f"so the loss averages {count} errors for each sample, not 1",
         "make the two shapes equal: change the number of outputs, or reduce the wider side",
-        [
-            places.place_of(head.op) if head else None,
-            places.chosen_place(case) or places.users_line(case, op),
-        ],
+        [head.made_at if head else None, case.lines.chosen_loss or op.place],
         [f"{words.operation(op)} repeats the one value {count} times along axis {axis}"],
     )
 
 
 def _is_squared_error(case: Case, op: Op) -> bool:
-    later = (
-        [t.op for t in case.trace.outputs if t.op and case.output in t.op.inputs]
-        if case.trace
-        else []
-    )
-    squared = op.name in _DIFFERENCES and [use.name in _SQUARES for use in later] == [True]
+    later = (tensor.op for tensor in (case.trace.outputs if case.trace else ()) if tensor.op)
+    uses = [use.name for use in later if case.output in use.inputs]
+    squared = op.name in _DIFFERENCES and len(uses) == 1 and uses[0] in _SQUARES
     return (squared or op.name == "squared_difference") and _is_averaged(case)
 
 
-def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
-    column, row = sorted(op.inputs, key=lambda tensor: -len(tensor.shape))
-    if (
-        not _makes_a_table(column, row)
-        or not (column.learned or row.learned)
-        or op.get(Loss).lenient
-    ):
+def _column_and_row(op: Op) -> tuple[Tensor, Tensor] | None:
+    """The two inputs, if they are [N, 1, ...] and [N, ...] and one depends on weights."""
+    row, column = sorted(op.inputs, key=lambda tensor: tensor.ndim)
+    if not row.shape or row.shape[0] < 2 or column.shape != (row.shape[0], 1, *row.shape[1:]):
         return None
+    return (column, row) if column.learned or row.learned else None
+
+
+def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
+    if op.get(Loss).lenient or not (inputs := _column_and_row(op)):
+        return None
+    column, row = inputs
     down, across, one = follow(Axis(column, 0)), follow(Axis(row, 0)), follow(Axis(column, 1))
     per_sample = any(case.counts_samples(t) or _is_put_together(t) for t in (down, across))
     if not per_sample or "made" in (down.ending, across.ending):
         return None
-    if op.kind == "elementwise" and (_is_meant(op, column, row, one) or not _is_averaged(case)):
+    if op.kind == "elementwise" and (_is_meant(op, column, row) or not _is_averaged(case)):
         return None
-    size = row.shape[0]
-    adder = one.last.op if one.last else None
+    name, size = words.operation(op), row.shape[0]
     return Diagnosis(
         f"{case.shown(column)} and {case.shown(row)}, "
         f"so the result averages {size} x {size} pairs, not {size}",
         f"drop the axis of 1 from {case.name(column)} with `squeeze(1)` or `[:, 0]`, "
         f"or add it to {case.name(row)}",
-        [places.users_line(case, op), places.place_of(adder) if adder else None],
+        [places.users_line(case, op), one.made_at],
         [
-            f"{words.operation(op)} broadcasts them, which sets each sample against every other "
-            "sample",
+            f"{name} broadcasts them, which sets each sample against every other sample",
             f"the 1 is {words.origin(one)}",
             places.library_note(case, op),
         ],
@@ -155,41 +149,27 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
 
 def _is_put_together(trail: Trail) -> bool:
     """A batch that the script stacked itself, as from a replay buffer, and gave to a layer."""
-    through_a_layer = any(
-        step.op.attrs.makes is not None and not step.after.index for step in trail.steps
-    )
-    return through_a_layer and trail.ending in ("joined", "stacked")
+    in_a_layer = any(s.op.attrs.makes is not None and s.after.index == 0 for s in trail.steps)
+    return in_a_layer and trail.ending in ("joined", "stacked")
 
 
-def _makes_a_table(column: Tensor, row: Tensor) -> bool:
-    """[N, 1, ...] against [N, ...]."""
-    if not row.shape or row.shape[0] < 2 or column.shape[:2] != (row.shape[0], 1):
-        return False
-    return len(column.shape) == len(row.shape) + 1 and column.shape[2:] == row.shape[1:]
-
-
-def _is_meant(op: Op, column: Tensor, row: Tensor, one: Trail) -> bool:
+def _is_meant(op: Op, column: Tensor, row: Tensor) -> bool:
     """Pairwise losses set scores against themselves, or add the axis by hand."""
     if _root(column) is _root(row):
         return True
-    if one.ending != "inserted" or one.last is None:
+    one = follow(Axis(column, 1))
+    if one.ending != "inserted" or one.maker is None:
         return False
-    on_this_line = one.last.op.at[:1] == op.at[:1]
-    left_over = one.last.op.kind == "reduce" and op.name in ("eq", "equal", "add", "radd")
+    on_this_line = one.maker.at[:1] == op.at[:1]
+    left_over = one.maker.kind == "reduce" and op.name in ("eq", "equal", "add", "radd")
     against_a_target = column.learned != row.learned and (op.name in _DIFFERENCES or left_over)
     return (on_this_line and not left_over) or not against_a_target
 
 
 def _root(tensor: Tensor) -> Tensor:
     """The tensor that this one is only another view or function of."""
-    while (op := tensor.op) is not None and op.kind in (
-        "copy",
-        "reshape",
-        "index",
-        "permute",
-        "elementwise",
-    ):
-        varying = [given for given in op.inputs if given.shape]
+    while tensor.op is not None and tensor.op.kind in _KEEPS_ITS_ROOT:
+        varying = [given for given in tensor.op.inputs if given.shape]
         if len(varying) != 1:
             break
         tensor = varying[0]
@@ -210,21 +190,16 @@ def _is_averaged(case: Case) -> bool:
             return True
         if op.kind not in ("elementwise", "copy", "reduce", "reshape"):
             return False
-        if shape[:1] == shape[1:2] and any(
-            given.shape == shape and given not in table and not _is_accident(given)
-            for given in op.inputs
-        ):
+        others = (given for given in op.inputs if given.shape == shape and given not in table)
+        if shape[:1] == shape[1:2] and not all(map(_is_accident, others)):
             return False
         table.add(tensor)
     return False
 
 
 def _is_accident(table: Tensor) -> bool:
-    """Whether another table comes of the same slip, as the two halves of a cross-entropy do."""
+    """Whether another table has the same fault, as the two halves of a cross-entropy do."""
     op = _root(table).op
     if op is None or op.kind != "elementwise" or len(op.inputs) != 2:
         return False
-    column, row = sorted(op.inputs, key=lambda tensor: -len(tensor.shape))
-    if not _makes_a_table(column, row) or not (column.learned or row.learned):
-        return False
-    return not _is_meant(op, column, row, follow(Axis(column, 1)))
+    return (inputs := _column_and_row(op)) is not None and not _is_meant(op, *inputs)

@@ -1,18 +1,21 @@
 """Two grids differ by a whole factor.
 
-The targets are laid out for one stride and the network shrinks the image by another, or a decoder
-upsamples fewer times than its encoder pools.
+A grid is the height and width of an image or feature map. The targets are made for one stride and
+the network shrinks the image by another, or a decoder upsamples fewer times than its encoder
+pools.
 """
 
 from __future__ import annotations
-
-from fractions import Fraction
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places, strides
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
+from dryfit.lineage.axes import AxisStep
+from dryfit.source import sizes
+from dryfit.wording import counted
 
 EXAMPLE = """
     import torch
@@ -31,74 +34,55 @@ def explain(case: Case) -> Diagnosis | None:
     found = strides.grids_of(case)
     if found is None:
         return _after_a_resize(case)
-    factor = grids.common_factor((a.axis.size, b.axis.size) for a, b in found.pairs)
-    if factor is None:
+    if (factor := found.stride_factor) is None:
         return None
-    network, other = found.network, found.other
-    ours = grids.stride(network)
-    theirs = ours * factor if network.axis.size > other.axis.size else ours / factor
-    if not strides.strided(network) or (not found.other_is_given and grids.stride(other) == ours):
-        return None
-    steps = strides.strided(network)
-    shrinking = [step for step in steps if grids.factor(step) > 1]
-    growing = [step for step in steps if grids.factor(step) < 1]
-    division = strides.division_by(case, int(theirs)) if found.other_is_given else None
-    partner = "the targets" if found.other_is_given else "the other branch"
-    halves = "halve" if all(grids.factor(step) == 2 for step in shrinking) else "shrink"
-    advice = f"change the network's strides or upsampling by a factor of {factor}"
+    ours, steps = grids.stride(found.network), grids.strided(found.network)
+    theirs = ours * factor if found.network.size > found.other.size else ours / factor
+    division = sizes.division_by(case.project, int(theirs)) if found.other_is_given else None
+    help = f"change the network's strides or upsampling by a factor of {factor}"
     if division is not None and ours.denominator == 1:
-        setting = places.constant_setting(division[0], "the stride")
-        advice = f"{setting.advice(case, ours)}, or {advice}"
-    last = steps[-1]
-    own = max(grids.factor(last), 1 / grids.factor(last))
-    built = places.op_setting(case, last.op, "stride", int(own))
-    adjustable = (
-        built.place if built.name.startswith("`") and built.place != built.used_at else None
-    )
+        setting = sizes.of_constant(division[0]).or_called("the stride")
+        help = f"{case.set_to(setting, ours)}, or {help}"
+    verb, a, b = ("shrinks", ours, theirs) if ours >= 1 else ("enlarges", 1 / ours, 1 / theirs)
+    partner = "the targets" if found.other_is_given else "the other branch"
+    stride_at = division[0].place if division else _named_stride(case, steps[-1])
     return Diagnosis(
-        f"the network {_scaling(ours)}, but {partner} by {_amount(theirs, ours)}: "
-        f"{found.sizes(0)} against {found.sizes(1)}",
-        advice,
+        f"the network {verb} the input by {a}, but {partner} by {b}: "
+        f"{' against '.join(words.both_grids(found.pairs))}",
+        help,
+        [stride_at, steps[-1].op.place, case.raised_at, division and division[1]],
         [
-            division[0].place if division else adjustable,
-            places.place_of(last.op),
-            case.raised_at,
-            division and division[1],
-        ],
-        [
-            f"the input is {words.grid(a.origin.size for a, _ in found.pairs)}",
-            f"{words.counted(len(shrinking), 'layer')} {halves}{'s' * (len(shrinking) == 1)} it: "
-            f"{strides.named(case, shrinking)}"
-            if shrinking
-            else None,
-            f"{words.counted(len(growing), 'layer')} enlarge{'s' * (len(growing) == 1)} it: "
-            f"{strides.named(case, growing)}"
-            if growing
-            else None,
+            f"the input is {words.grid(trail.origin.size for trail, _ in found.pairs)}",
+            _layers_note(case, [step for step in steps if grids.factor(step) > 1], "shrink"),
+            _layers_note(case, [step for step in steps if grids.factor(step) < 1], "enlarge"),
         ],
     )
+
+
+def _named_stride(case: Case, step: AxisStep) -> Place | None:
+    """Where a layer's stride is set, if that is a named value on another line."""
+    own = max(grids.factor(step), 1 / grids.factor(step))
+    setting = places.op_setting(case, step.op, "stride", int(own))
+    is_named = setting.name.startswith("`") and setting.place != setting.used_at
+    return setting.place if is_named else None
+
+
+def _layers_note(case: Case, steps: list[AxisStep], verb: str) -> str | None:
+    verb = "halve" if all(grids.factor(step) == 2 for step in steps) else verb
+    subject = counted(len(steps), f"layer {verb}s", f"layers {verb}")
+    return f"{subject} it: {strides.named(case, steps)}" if steps else None
 
 
 def _after_a_resize(case: Case) -> Diagnosis | None:
-    """A resize to a stated size hides the strides before it, but the factor is still plain."""
-    factor = grids.common_factor((a.axis.size, b.axis.size) for a, b in case.pairs)
+    """A resize to a stated size hides the strides before it, but the factor still shows."""
+    factor = grids.common_factor((a.size, b.size) for a, b in case.pairs)
     resized = next((side for side, _ in case.sides() if side.ending == "fixed"), None)
-    if resized is None or resized.last is None or factor is None:
+    if resized is None or factor is None:
         return None
-    left, right = (words.grid(pair[n].axis.size for pair in case.pairs) for n in (0, 1))
+    left, right = words.both_grids(case.pairs)
     return Diagnosis(
         f"a grid of {left} meets one of {right}, a factor of {factor} apart",
         "resize one to the other's size here, with `interpolate` or `resize`",
-        [case.raised_at, places.place_of(resized.last.op)],
-        [f"{resized.axis.size} is {words.origin(resized)}"],
+        [case.raised_at, resized.made_at],
+        [words.size_note(resized)],
     )
-
-
-def _scaling(stride: Fraction) -> str:
-    return (
-        f"shrinks the input by {stride}" if stride >= 1 else f"enlarges the input by {1 / stride}"
-    )
-
-
-def _amount(stride: Fraction, like: Fraction) -> Fraction:
-    return stride if like >= 1 else 1 / stride

@@ -6,18 +6,14 @@ Pooling an odd size loses a row that upsampling does not bring back, `same` padd
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.rules import stride_mismatch
-from dryfit.diagnosis.runs import offenders, places, strides
+from dryfit.diagnosis.runs import offenders, strides
 from dryfit.diagnosis.runs.case import Case
-from dryfit.diagnosis.runs.strides import Grids
-from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
-from dryfit.lineage.axes import AxisStep
+from dryfit.lineage.grids import Grids
 from dryfit.source.flow import Constant
+from dryfit.source.sizes import division_by, of_constant
 
 EXAMPLE = """
     import torch
@@ -34,75 +30,51 @@ FIX = ("SIDE = 30", "SIDE = 32")
 
 def explain(case: Case) -> Diagnosis | None:
     found = strides.grids_of(case)
-    if found is None or stride_mismatch.explain(case) is not None:
+    if found is None or found.stride_factor is not None:
         return None
-    network = found.network
-    start, deepest = network.origin.size, grids.deepest_stride(network)
-    other_size = _other_size(found)
-    safe = grids.nearest(
-        start, lambda n: n % deepest == 0 and grids.simulate(network, n) == other_size(n)
+    network, start = found.network, found.network.origin.size
+    steps, deepest = grids.resizing(network), grids.deepest_stride(network)
+    multiples = grids.nearest(start, lambda n: n % deepest == 0 and found.agree_at(n))
+    safe = multiples or grids.nearest(
+        start, lambda n: found.agree_at(n) and found.other_size(n) > 0
     )
-    multiples = bool(safe)
-    safe = safe or grids.nearest(start, lambda n: grids.simulate(network, n) == other_size(n) > 0)
-    rounding = [step for step in strides.strided(network) if grids.rounds(step)]
-    trimming = [step for step in grids.resizing(network) if _trims(step)]
-    culprit = (rounding if multiples else trimming or rounding or grids.resizing(network))[:1]
-    varies = bool(case.failure.moment.step)
-    constant = places.named_number(case, start) if safe and not varies else None
-    division = (
-        strides.division_by(case, strides.given_stride(found)) if found.other_is_given else None
-    )
-    layer_at = places.place_of(culprit[0].op) if culprit else None
-    samples = offenders.by_size(
-        case, network, lambda n: grids.simulate(network, n) == other_size(n)
-    )
+    trimming = [step for step in steps if grids.is_inexact(step)]
+    rounding = [step for step in trimming if grids.factor(step) > 1]
+    culprit = next(iter(rounding if multiples else trimming or steps), None)
+    # After the first step, the size comes from the data and not from a constant.
+    constant = case.lines.named_number(start) if safe and not case.failure.moment.step else None
+    sizes = [start, *(step.after.size for step in steps if step.changes_size)]
+    notes = [f"along axis {network.axis.index} {words.progression(sizes)}"]
+    if culprit and culprit.before:
+        name = strides.named(case, [culprit])
+        notes.append(f"{name} turns {culprit.before.size} into {culprit.after.size}")
+    layer_at = culprit.op.place if culprit else None
+    change_at = [constant.place, case.raised_at] if constant else [layer_at]
+    if found.other_is_given and (division := division_by(case.project, found.given_stride)):
+        where = case.where(division[1])
+        notes.append(f"the targets' size is divided by {found.given_stride} at {where}")
+        change_at.append(division[1])
+    samples = offenders.by_size(case, network, found.agree_at)
     return Diagnosis(
-        _message(found, start, bool(rounding) and bool(safe)),
+        _message(found, start, bool(rounding and safe)),
         _advice(case, constant, safe, deepest if multiples else None),
-        [
-            constant and constant.place,
-            case.raised_at if constant else layer_at,
-            division and division[1],
-            case.raised_at,
-            layer_at,
-        ],
-        _notes(case, found, culprit, division),
+        [*change_at, case.raised_at, layer_at],
+        notes,
         samples,
         case.dataset.complete or not samples,
     )
 
 
-def _other_size(found: Grids) -> Callable[[int], int]:
-    """The other side's size for any input size."""
-    start, other = found.network.origin.size, found.other
-    if not found.other_is_given:
-        return lambda size: grids.simulate(other, size)
-    stride = strides.given_stride(found)
-    if stride < 1:
-        return lambda size: size * round(other.axis.size / start)
-    if start // stride == other.axis.size:
-        return lambda size: size // stride
-    if -(-start // stride) == other.axis.size:
-        return lambda size: -(-size // stride)
-    return lambda _: other.axis.size
-
-
-def _trims(step: AxisStep) -> bool:
-    if step.before is None:
-        return False
-    return step.after.size != step.before.size / grids.factor(step)
-
-
 def _message(found: Grids, start: int, rounded: bool) -> str:
-    ours, theirs = found.network.axis.size, found.other.axis.size
-    if rounded and found.other_is_given and strides.given_stride(found) > 1:
-        ways = ("up", "down") if ours > theirs else ("down", "up")
+    if rounded and found.other_is_given and found.given_stride > 1:
+        ways = ("up", "down") if found.network.size > found.other.size else ("down", "up")
         return (
-            f"a size of {start} is rounded {ways[0]} to {ours} by the network, "
-            f"and {ways[1]} to {theirs} for the targets"
+            f"a size of {start} is rounded {ways[0]} to {found.network.size} by the network, "
+            f"and {ways[1]} to {found.other.size} for the targets"
         )
+    ours, theirs = words.both_grids(found.pairs)
     partner = "the targets have" if found.other_is_given else "the other side has"
-    return f"an input of {start} comes out as {found.sizes(0)}, where {partner} {found.sizes(1)}"
+    return f"an input of {start} comes out as {ours}, where {partner} {theirs}"
 
 
 def _advice(case: Case, constant: Constant | None, safe: list[int], multiple: int | None) -> str:
@@ -112,33 +84,8 @@ def _advice(case: Case, constant: Constant | None, safe: list[int], multiple: in
             "resize one side to the other"
         )
     sizes = words.listed(safe[::-1], "or")
-    resize = (
-        places.constant_setting(constant).advice(case, sizes)
-        if constant
-        else f"pad or resize the input to {sizes}"
-    )
+    resize = f"pad or resize the input to {sizes}"
+    if constant is not None:
+        resize = case.set_to(of_constant(constant), sizes)
     rule = f" (multiples of {multiple} are safe)" if multiple else ""
     return f"{resize}{rule}, or round the same way on both sides"
-
-
-def _notes(
-    case: Case, found: Grids, culprit: list[AxisStep], division: tuple[object, Place] | None
-) -> list[str | None]:
-    network = found.network
-    changes = [
-        step
-        for step in grids.resizing(network)
-        if step.before and step.before.size != step.after.size
-    ]
-    sizes = [network.origin.size, *(step.after.size for step in changes)]
-    first = culprit[0] if culprit else None
-    return [
-        f"along axis {network.axis.index} the size goes {' -> '.join(map(str, sizes))}",
-        f"{strides.named(case, culprit)} turns {first.before.size} into {first.after.size}"
-        if first and first.before
-        else None,
-        f"the targets' size is divided by {strides.given_stride(found)} at "
-        f"{case.where(division[1])}"
-        if division
-        else None,
-    ]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
@@ -16,6 +16,7 @@ from dryfit.evidence.attributes import LayerCall, Loss
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.lineage import history
 from dryfit.lineage.axes import Axis, follow
+from dryfit.wording import shape_text
 
 EXAMPLE = """
     import torch
@@ -31,94 +32,75 @@ def explain(case: Case) -> Diagnosis | None:
     op = case.op
     if op is None or case.scored is None:
         return None
-    scores, target = case.scored
-    rank = len(scores.shape) - (op.get(Loss).wants == "ids")
-    if rank == len(target.shape):
+    (scores, target), loss = case.scored, op.get(Loss)
+    rank = scores.ndim - (loss.wants == "ids")
+    if rank == target.ndim:
         return None
-    short, long = (scores, target) if rank < len(target.shape) else (target, scores)
+    short, long = (scores, target) if rank < target.ndim else (target, scores)
     extra = list((Counter(long.shape) - Counter(short.shape)).elements())
-    if (
-        long is scores
-        and op.get(Loss).wants == "ids"
-        and scores.shape[op.get(Loss).class_axis] in extra
-    ):
-        extra.remove(_classes(scores, op.get(Loss).class_axis, extra))
+    if long is scores and loss.wants == "ids" and scores.shape[loss.class_axis] in extra:
+        extra.remove(_classes(scores, loss.class_axis, extra))
     size = extra[0] if extra else None
-    dropper = history.axis_dropper(short, size) if size and size > 1 else None
-    if dropper is not None:
-        return _dropped(case, short, long, dropper, size or 0)
-    here = places.chosen_place(case) if op.kind == "loss" or op.library else None
+    if size and size > 1 and (dropper := history.axis_dropper(short, size)):
+        return _dropped(case, op, short, long, dropper, size)
+    chosen = case.lines.chosen_loss if op.kind == "loss" or op.library else None
     head = places.definition_of(case, scores)
     if size == 1:
-        advice = (
+        help = (
             f"drop the axis of 1 from {case.name(long)} with `squeeze({long.shape.index(1)})`, "
             f"or add it to {case.name(short)}"
         )
         change_at = [
-            head if here else case.raised_at,
-            head if long is scores else places.data_place(case),
-            case.raised_at,
+            head if chosen else case.raised_at,
+            head if long is scores else case.lines.data,
         ]
     else:
-        advice = (
+        help = (
             f"reduce {case.name(long)} over its extra axis (pool it, "
             f"flatten it or take the last step), or give {case.name(short)} that axis"
         )
-        change_at = [
-            _joined_at(long, size),
-            head,
-            case.raised_at if here is None else places.data_origin(case, target),
-            here,
-        ]
-    return Diagnosis(
-        f"{case.shown(scores)}, but {case.shown(target)}", advice, change_at, [_what_is(long, size)]
-    )
+        data = places.data_origin(case, target) if chosen else None
+        change_at = [_joined_at(long, size), head, data, chosen]
+    message = f"{case.shown(scores)}, but {case.shown(target)}"
+    return Diagnosis(message, help, change_at, [_what_is(long, size)])
 
 
 def _classes(scores: Tensor, class_axis: int, extra: list[int]) -> int:
     """The size of the axis that a layer made for the classes, wherever the loss looks for them."""
-    axes = (Axis(scores, n % len(scores.shape)) for n in (class_axis, -1))
+    axes = (Axis(scores, n % scores.ndim) for n in (class_axis, -1))
     made = (axis.size for axis in axes if axis.size in extra and follow(axis).ending == "made")
     return next(made, scores.shape[class_axis])
 
 
 def _joined_at(tensor: Tensor, size: int | None) -> Place | None:
-    """Where the extra axis came of joining tensors."""
-    trail = follow(Axis(tensor, tensor.shape.index(size))) if size else None
-    is_joined = trail is not None and trail.ending in ("joined", "stacked") and tensor.learned
-    return places.place_of(trail.last.op) if is_joined and trail and trail.last else None
+    """Where tensors were joined, if that made the extra axis."""
+    trail = follow(Axis(tensor, tensor.shape.index(size))) if size and tensor.learned else None
+    return trail.made_at if trail and trail.ending in ("joined", "stacked") else None
 
 
-def _dropped(case: Case, short: Tensor, long: Tensor, dropper: Op, size: int) -> Diagnosis:
+def _dropped(case: Case, op: Op, short: Tensor, long: Tensor, dropper: Op, size: int) -> Diagnosis:
     name = words.operation(dropper)
-    advice = f"keep that axis: do not reduce {case.name(short)} over it"
+    help = f"keep that axis: do not reduce {case.name(short)} over it"
     if dropper.get(LayerCall).last_step_only:
-        advice = f"pass `return_sequences=True` to {name}, or give targets for the last step only"
-    elif dropper.library is not None and not words.is_layers_own(dropper):
-        advice = (
-            f"use a version of {dropper.library.name} or a function of your own that keeps "
-            "that axis"
+        help = f"pass `return_sequences=True` to {name}, or give targets for the last step only"
+    elif dropper.library is not None and not dropper.is_built_in:
+        help = advice.OTHER_VERSION.format(dropper.library.name, "that axis")
+    notes = [_what_is(long, size), places.library_note(case, dropper)]
+    if op.kind == "elementwise" and short.ndim == 1:
+        notes.append(
+            "batch size 1 works only because an axis of 1 broadcasts, and the result is then wrong"
         )
-    broadcasts_at_one = (
-        case.op is not None and case.op.kind == "elementwise" and len(short.shape) == 1
-    )
     return Diagnosis(
         f"{name} drops the axis of {size} from {case.name(short)}, which leaves "
-        f"{words.shape(short.shape)} against {words.shape(long.shape)}",
-        advice,
+        f"{shape_text(short.shape)} against {shape_text(long.shape)}",
+        help,
         [places.users_line(case, dropper), case.raised_at],
-        [
-            _what_is(long, size),
-            places.library_note(case, dropper),
-            "batch size 1 works only because an axis of 1 broadcasts, and the result is then wrong"
-            if broadcasts_at_one
-            else None,
-        ],
+        notes,
     )
 
 
 def _what_is(tensor: Tensor, size: int | None) -> str | None:
     if size is None:
         return None
-    index = len(tensor.shape) - 1 - tensor.shape[::-1].index(size)
+    index = tensor.ndim - 1 - tensor.shape[::-1].index(size)
     return f"the {size} is {words.origin(follow(Axis(tensor, index)))}"

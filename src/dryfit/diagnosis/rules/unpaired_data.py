@@ -1,6 +1,6 @@
 """Inputs and targets disagree in count or size, or a partner is missing.
 
-An image was turned or resized without its mask, tokens were split without their tags, or rows
+An image was rotated or resized without its mask, tokens were split without their tags, or rows
 were dropped from one array only.
 """
 
@@ -10,16 +10,16 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from dryfit.diagnosis import words
-from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
+from dryfit.diagnosis import advice, words
+from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage import grids
 from dryfit.lineage.axes import Trail, unflattened
-from dryfit.source import flow
-from dryfit.source.bindings import called
+from dryfit.source.project import called_name
+from dryfit.wording import counted, shape_text
 
 EXAMPLE = """
     import torch
@@ -40,9 +40,8 @@ _Link = tuple[str, int, str, int]  # two keys, each with an axis
 
 
 def explain(case: Case) -> Diagnosis | None:
-    return (
-        _missing_partner(case) or _in_few_samples(case) or _in_count(case) or _in_all_samples(case)
-    )
+    rules = (_missing_partner, _in_few_samples, _in_count, _in_all_samples)
+    return next(filter(None, (rule(case) for rule in rules)), None)
 
 
 def _missing_partner(case: Case) -> Diagnosis | None:
@@ -50,13 +49,13 @@ def _missing_partner(case: Case) -> Diagnosis | None:
     if case.failure.error not in ("FileNotFoundError", "NotFoundError") or not dataset.failed:
         return None
     paired = any(len(row.files) > 1 for row in dataset.rows if not row.error)
-    if not paired or len(dataset.failed) > (1 - ODD_SHARE) * len(dataset.rows):
+    if not paired or not dataset.are_few(dataset.failed):
         return None
-    total = words.counted(len(dataset.rows), "sample")
+    total = counted(len(dataset.rows), "sample")
     return Diagnosis(
         f"a file is missing for {len(dataset.failed)} of {total}",
         "supply the missing files, or list only the samples that have all of theirs",
-        [case.raised_at, places.batching_place(case)],
+        [case.raised_at, case.lines.batching],
         samples=offenders.that_failed(case),
         samples_complete=dataset.complete,
     )
@@ -64,18 +63,17 @@ def _missing_partner(case: Case) -> Diagnosis | None:
 
 def _in_few_samples(case: Case) -> Diagnosis | None:
     """Two keys agree on an axis in nearly every sample, but not in one of this batch."""
-    dataset, mismatch = case.dataset, case.mismatch
-    if mismatch is None or mismatch.is_declared or case.failure.stage != "step":
+    rows, mismatch = case.dataset.rows, case.mismatch
+    if not rows or mismatch is None or mismatch.is_declared or case.failure.stage != "step":
         return None
+    known = {tuple(f.shape for f in row.fields) for row in rows}
     given = [Row(None, (), fields) for fields in offenders.batch_samples(case)]
-    known = {tuple(f.shape for f in row.fields) for row in dataset.rows}
     given = [row for row in given if tuple(f.shape for f in row.fields) in known]
-    for link in _links(dataset.rows[0].fields if dataset.rows else ()):
-        if not any(_breaks(row, link) for row in given):
-            continue
-        broken = [row for row in dataset.rows if _breaks(row, link)]
-        if len(broken) <= (1 - ODD_SHARE) * len(dataset.rows):
-            return _for_rows(case, link, broken)
+    for link in _links(rows[0].fields):
+        if any(_breaks(row, link) for row in given):
+            broken = [row for row in rows if _breaks(row, link)]
+            if case.dataset.are_few(broken):
+                return _for_rows(case, link, broken)
     return None
 
 
@@ -93,31 +91,24 @@ def _breaks(row: Row, link: _Link) -> bool:
 
 
 def _for_rows(case: Case, link: _Link, broken: list[Row]) -> Diagnosis:
-    def both(row: Row) -> list[tuple[int, ...]]:
-        return [field.shape for field in row.fields if field.key in (link[0], link[2])]
-
-    def detail(row: Row) -> str:
-        return " against ".join(map(words.shape, both(row)))
-
-    first, second = (words.data_key(key) for key in (link[0], link[2]))
-    turned = all(
-        len(b := both(row)) == 2 and len(b[1]) > 1 and set(b[1]) - {1} <= set(b[0])
-        for row in broken
-    )
-    photos = any(offenders.suffix(file) in (".jpg", ".jpeg") for file in broken[0].files)
-    advice = "correct those samples, or apply the same cut or resize to both"
-    if turned and photos:
-        advice = (
+    keys = link[0], link[2]
+    first, second = map(words.data_key, keys)
+    pairs = [[field.shape for field in row.fields if field.key in keys] for row in broken]
+    details = [" against ".join(map(shape_text, pair)) for pair in pairs]
+    rotated = all(len(p) == 2 and len(p[1]) > 1 and set(p[1]) - {1} <= set(p[0]) for p in pairs)
+    help = "correct those samples, or apply the same cut or resize to both"
+    if rotated and any(map(words.is_jpeg, broken[0].files)):
+        help = (
             "height and width are swapped, as when a photo has an EXIF rotation: apply "
             "`ImageOps.exif_transpose` on loading. Resizing one to the other would hide the turn."
         )
-    total = words.counted(len(case.dataset.rows), "sample")
+    total = counted(len(case.dataset.rows), "sample")
     return Diagnosis(
-        f"{first} and {second} differ in size in {len(broken)} of {total}: {detail(broken[0])}",
-        advice,
-        [places.reading_place(case), places.data_place(case), case.raised_at],
+        f"{first} and {second} differ in size in {len(broken)} of {total}: {details[0]}",
+        help,
+        [places.reading_place(case), case.lines.data, case.raised_at],
         [f"in all the others, axis {link[1]} of {first} equals axis {link[3]} of {second}"],
-        datasets.in_order(datasets.sample(row, detail(row)) for row in broken),
+        datasets.in_order(map(datasets.sample, broken, details)),
         case.dataset.complete,
     )
 
@@ -127,98 +118,59 @@ def _in_count(case: Case) -> Diagnosis | None:
     if mismatch is None or op is None or mismatch.right is None or mismatch.pairs != ((0, 0),):
         return None
     left, right = case.pairs[0]
-    whole_sets = case.failure.stage == "outside" and not mismatch.is_declared and op.kind != "join"
-    two_keys = (
-        left.ending == right.ending == "data"
-        and left.origin.tensor.name != right.origin.tensor.name
-    )
-    untouched = not any(trail.having("cut") for trail in (left, right))
-    if (
-        op.kind != "pairing"
-        and not (two_keys and untouched)
-        and not (whole_sets and {left.ending, right.ending} <= {"given", "joined", "unknown"})
-    ):
+    two_keys = _are_two_keys(left, right) and not left.having("cut") and not right.having("cut")
+    outside = case.failure.stage == "outside" and not mismatch.is_declared and op.kind != "join"
+    whole_sets = outside and {left.ending, right.ending} <= {"given", "joined", "unknown"}
+    if op.kind != "pairing" and not two_keys and not whole_sets:
         return None
-    short, long = sorted((mismatch.left, mismatch.right), key=lambda tensor: tensor.shape[0])
-    return _for_counts(case, short, long)
+    return _for_counts(case, *sorted((left.tensor, right.tensor), key=lambda t: t.shape[0]))
+
+
+def _are_two_keys(left: Trail, right: Trail) -> bool:
+    apart = left.origin.tensor.name != right.origin.tensor.name
+    return apart and left.ending == right.ending == "data"
 
 
 def _for_counts(case: Case, short: Tensor, long: Tensor) -> Diagnosis:
     fewer, more = short.shape[0], long.shape[0]
     shared = {item.node for item in case.flow_of(long)} if case.text(long) else set()
-    reached = [item for item in case.flow_of(short) if item.node not in shared]
-    cause = flow.first(reached, _drops_rows) or flow.first(case.flow_of(short), _drops_rows)
-    note, advice = (
-        None,
-        "make both from the same rows. Cutting the longer to fit may pair the wrong ones.",
-    )
+    droppers = (item for item in case.flow_of(short) if _drops_rows(item.node))
+    cause = min(droppers, key=lambda item: item.node in shared, default=None)
+    notes, help = [f"{more - fewer} rows have no partner"], advice.SAME_ROWS
     if cause is not None:
-        note = f"`{ast.unparse(cause.node)}` ({case.where(cause.place)}) can leave rows out"
-        if not isinstance(cause.node, (ast.Call, ast.Subscript)):
-            advice = (
-                "keep the last, short batch (round up, or do not drop it), "
-                f"so that both have {more} rows"
-            )
+        notes.append(f"`{ast.unparse(cause.node)}` ({case.where(cause.place)}) can leave rows out")
+        if isinstance(cause.node, ast.BinOp):
+            help = "keep the last, short batch (round up, or do not drop it), "
+            help += f"so that both have {more} rows"
     return Diagnosis(
         f"{fewer} rows of {case.name(short)} are paired with {more} of {case.name(long)}",
-        advice,
-        [
-            cause and cause.place,
-            places.definition_of(case, short),
-            places.definition_of(case, long),
-            case.raised_at,
-        ],
-        [f"{more - fewer} rows have no partner", note],
+        help,
+        [cause and cause.place, *(places.definition_of(case, t) for t in (short, long))],
+        notes,
     )
 
 
 def _drops_rows(node: ast.AST) -> bool:
     if isinstance(node, ast.BinOp):
         return isinstance(node.op, ast.FloorDiv)
-    if isinstance(node, ast.Call) and any(
-        w.arg in ("drop_last", "drop_remainder") for w in node.keywords
-    ):
-        return True
-    return called(node) in _DROPS_ROWS
+    keywords = {word.arg for word in node.keywords} if isinstance(node, ast.Call) else set()
+    return called_name(node) in _DROPS_ROWS or bool(keywords & {"drop_last", "drop_remainder"})
 
 
 def _in_all_samples(case: Case) -> Diagnosis | None:
     """An axis that the model passes through differs between the inputs and the targets."""
-    if case.scored is None:
-        return None
-    for left, right in case.pairs:
-        for mine, theirs in unflattened(left, right):
-            plain = all(
-                grids.stride(t) == 1 and t.axis.size == t.origin.size for t in (mine, theirs)
+    if case.scored is None or set(case.scored[1].shape) <= set(case.scored[0].shape):
+        return None  # the same sizes in another order are axis-order's
+    for mine, theirs in (inner for pair in case.pairs for inner in unflattened(*pair)):
+        kept = all(t.size == t.origin.size and grids.stride(t) == 1 for t in (mine, theirs))
+        in_samples = mine.origin.index > 0 and theirs.origin.index > 0
+        if kept and in_samples and _are_two_keys(mine, theirs) and not mine.having("windowed"):
+            first, second = mine.origin.tensor, theirs.origin.tensor
+            return Diagnosis(
+                f"{words.data_key(first.name)} is {shape_text(first.shape)} "
+                f"but {words.data_key(second.name)} is {shape_text(second.shape)}",
+                advice.SAME_SIZES,
+                [case.lines.data, case.lines.batching, case.raised_at],
+                [f"the model keeps this axis at {mine.size}, and the targets have {theirs.size}"],
             )
-            apart = mine.origin.tensor.name != theirs.origin.tensor.name
-            if (
-                mine.ending == theirs.ending == "data"
-                and plain
-                and apart
-                and _is_like(case, mine, theirs)
-            ):
-                first, second = (t.origin.tensor for t in (mine, theirs))
-                return Diagnosis(
-                    f"{words.data_key(first.name)} is {words.shape(first.shape)} "
-                    f"but {words.data_key(second.name)} is {words.shape(second.shape)}",
-                    "pad, cut or resize the inputs and the targets in the same way",
-                    [places.data_place(case), places.batching_place(case), case.raised_at],
-                    [
-                        f"the model keeps this axis at {mine.origin.size}, "
-                        f"and the targets have {theirs.origin.size}"
-                    ],
-                )
     return None
-
-
-def _is_like(case: Case, mine: Trail, theirs: Trail) -> bool:
-    """Whether the two shapes are alike but for the sizes, rather than out of order."""
-    prediction, target = case.scored or (mine.axis.tensor, theirs.axis.tensor)
-    reordered = set(target.shape) <= set(prediction.shape)
-    return (
-        mine.origin.index > 0
-        and theirs.origin.index > 0
-        and not reordered
-        and not mine.having("windowed")
-    )

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 
-from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
+from dryfit.wording import counted
 
 EXAMPLE = """
     import numpy as np
@@ -48,16 +48,15 @@ def explain(case: Case) -> Diagnosis | None:
     if failure.error not in _DECODING_ERRORS and not _DECODING.search(failure.message):
         return None
     dataset = case.dataset
-    others_load = len(dataset.failed) < len(dataset.rows) / 2 or (
-        not dataset.rows and len(failure.files) > 4
-    )
+    rows = len(dataset.rows)
+    others_load = len(dataset.failed) < rows / 2 if rows else len(failure.files) > 4
     samples = offenders.that_failed(case)
     if not others_load or not any(sample.files for sample in samples):
         return None
     return Diagnosis(
-        f"{words.counted(len(samples), 'file')} cannot be decoded",
+        f"{counted(len(samples), 'file')} cannot be decoded",
         "replace or remove the listed files, or leave them out of the data set's list",
-        [places.reading_place(case), case.raised_at, places.batching_place(case)],
+        [places.reading_place(case), case.raised_at, case.lines.batching],
         samples=samples,
         samples_complete=dataset.complete,
     )

@@ -1,8 +1,7 @@
-"""One failure with all that is known around it, ready for the rules to question."""
+"""One failure with all that is known around it, and the questions that the rules ask of it."""
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.datasets import Dataset, relevant
 from dryfit.evidence import cells, messages
-from dryfit.evidence.attributes import Other
+from dryfit.evidence.attributes import Loss, Other
 from dryfit.evidence.data import Batch
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Trace
@@ -19,9 +18,14 @@ from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
 from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
+from dryfit.source.locate import Lines
 from dryfit.source.operands import operands_of
 from dryfit.source.project import Project
+from dryfit.source.sizes import Setting
 from dryfit.system import paths
+from dryfit.wording import shape_text
+
+_UNPACKING = "unpacking the shape"
 
 
 @dataclass
@@ -38,6 +42,19 @@ class Case:
     @property
     def op(self) -> Op | None:
         return self.failure.op
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return self.op.inputs if self.op else ()
+
+    @property
+    def follows_a_step(self) -> bool:
+        """Whether earlier steps passed."""
+        return self.failure.moment.number > 0
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.project, self.failure)
 
     @property
     def batch(self) -> Batch:
@@ -57,20 +74,16 @@ class Case:
 
     @cached_property
     def is_about_shapes(self) -> bool:
-        """The error must say so. That dryfit's model of an operator sees a clash is not enough."""
-        failure, op = self.failure, self.op
+        """The error must say so. A mismatch in dryfit's model of the operator is not enough."""
+        op, message = self.op, self.failure.message
         if not self.may_be_about_shapes:
             return False
-        of_a_shape = op is not None and (op.get(Other).asserts or op.name == "unpacking the shape")
-        if of_a_shape or (op is not None and op.kind == "signature"):
+        if op and (op.get(Other).asserts or op.kind == "signature" or op.name == _UNPACKING):
             return True
-        numeric = bool(messages.numbers_in(failure.message))
-        if self.mismatch is not None:
-            return numeric or messages.mentions_shapes(failure.message)
-        has_arrays = (
-            op is not None or failure.stage == "sample" or bool(messages.shapes_in(failure.message))
-        )
-        return has_arrays and messages.mentions_shapes(failure.message)
+        if self.mismatch is not None and messages.numbers_in(message):
+            return True
+        has_arrays = op or self.failure.stage == "sample" or messages.shapes_in(message)
+        return bool(has_arrays) and messages.mentions_shapes(message)
 
     @cached_property
     def pairs(self) -> list[tuple[Trail, Trail]]:
@@ -89,7 +102,7 @@ class Case:
 
     @cached_property
     def scored(self) -> tuple[Tensor, Tensor] | None:
-        """The prediction and the target, where the clash is between those two."""
+        """The prediction and the target, where the mismatch is between those two."""
         mismatch, op = self.mismatch, self.op
         if mismatch is None or op is None or mismatch.right is None or mismatch.is_declared:
             return None
@@ -100,11 +113,28 @@ class Case:
         compares = op.kind in ("elementwise", "other") and pair[0].learned and is_target
         return (pair[0], pair[1]) if compares else None
 
+    @cached_property
+    def misfit_head(self) -> tuple[Trail, int] | None:
+        """The axis of the outputs and the target's number of columns, where only those differ."""
+        if self.op is None or self.scored is None:
+            return None
+        scores, target = self.scored
+        if scores.ndim == target.ndim > 1 and len(self.pairs) == 1:
+            head, columns = next(pair for pair in self.sides() if pair[0].tensor is scores)
+            is_head = head.ending == "made" or head.axis.index == scores.ndim - 1
+            if is_head and head.ending != "data" and not self.counts_samples(head):
+                return head, columns.size
+        elif scores.shape and target.shape == scores.shape[:-1]:
+            head = follow(Axis(scores, scores.ndim - 1))
+            if head.size > 1 and head.ending == "made" and self.op.get(Loss).wants != "ids":
+                return head, 1
+        return None
+
     def counts_samples(self, trail: Trail) -> bool:
-        """Whether an axis is the batch's, even in a tensor that no feed was seen to deliver."""
+        """Whether an axis is the batch axis, even in a tensor that came from no known loader."""
         origin = trail.origin
         given = trail.ending in ("given", "unknown") and origin.index == 0
-        return is_batch(trail) or (given and trail.axis.size == origin.size == self.batch.size)
+        return is_batch(trail) or (given and trail.size == origin.size == self.batch.size)
 
     @cached_property
     def _texts(self) -> tuple[str, ...]:
@@ -115,8 +145,7 @@ class Case:
 
     def text(self, tensor: Tensor) -> str | None:
         """The source of an operand of the failing line."""
-        inputs = self.op.inputs if self.op else ()
-        found = (t for t, given in zip(self._texts, inputs, strict=False) if given is tensor)
+        found = (t for t, given in zip(self._texts, self.inputs, strict=False) if given is tensor)
         return next(found, None) or None
 
     def name(self, tensor: Tensor) -> str:
@@ -128,12 +157,12 @@ class Case:
             return words.data_key(tensor.source or tensor.name)
         if tensor.role == "parameter":
             return "the weight"
-        several = self.op is not None and len(self.op.inputs) > 1
-        first = self.op is not None and self.op.inputs[:1] == (tensor,)
-        return ("the first operand" if first else "the other operand") if several else "the input"
+        if len(self.inputs) < 2:
+            return "the input"
+        return "the first operand" if tensor is self.inputs[0] else "the other operand"
 
     def shown(self, tensor: Tensor) -> str:
-        return f"{self.name(tensor)} is {words.shape(tensor.shape)}"
+        return f"{self.name(tensor)} is {shape_text(tensor.shape)}"
 
     def path(self, file: str) -> str:
         return paths.shown(file, self.folder) if self.folder else file
@@ -145,17 +174,17 @@ class Case:
     def where(self, place: Place) -> str:
         return str(self.location(place))
 
+    def set_to(self, setting: Setting, value: object) -> str:
+        at = f" ({self.where(setting.place)})" if setting.place else ""
+        return f"set {setting.name}{at} to {value}"
+
     @property
     def raised_at(self) -> Place | None:
         return next(iter(self.failure.at or (self.op.at if self.op else ())), None)
 
-    def flow_of(self, tensor: Tensor | None = None) -> Iterator[flow.Reached]:
-        """What the source says an operand, or else the failing line, is computed from."""
-        stack, text = self.failure.at, tensor and self.text(tensor)
-        tops = self.project.expressions_at(stack[0]) if stack else []
-        nodes = (node for top in tops for node in ast.walk(top) if isinstance(node, ast.expr))
-        named = [node for node in nodes if text and ast.unparse(node) == text][:1]
-        return flow.flow(self.project, named or tops, stack[1:])
+    def flow_of(self, tensor: Tensor) -> Iterator[flow.Reached]:
+        """What the source says that an operand is computed from."""
+        return self.lines.flow_of(self.text(tensor))
 
     @property
     def sources(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The samples that a failure may be about, and how their shapes are spread."""
+"""The samples that a failure may be about, and how often each shape occurs."""
 
 from __future__ import annotations
 
@@ -36,11 +36,10 @@ class Dataset:
 
     def odd_ones(self, histogram: Histogram) -> list[tuple[Row, Field]]:
         usual = histogram.usual
-        return [
-            (row, found)
-            for row, found in self.fields(histogram.key)
-            if histogram.view(found) != usual
-        ]
+        return [(row, f) for row, f in self.fields(histogram.key) if histogram.view(f) != usual]
+
+    def are_few(self, rows: Sequence[Row]) -> bool:
+        return len(rows) <= (1 - ODD_SHARE) * len(self.rows)
 
 
 class Histogram(NamedTuple):
@@ -104,15 +103,12 @@ def relevant(datasets: Mapping[int, Dataset], batch: Batch | None) -> Dataset:
 
 def _norm(dataset: Dataset) -> dict[str, Hashable]:
     """Each key's usual shape, or None where shapes are ragged."""
-    histograms = [dataset.histogram(key) for key in dataset.keys]
-    return {
-        histogram.key: histogram.usual if histogram.is_odd or not histogram.varies else None
-        for histogram in histograms
-    }
+    histograms = map(dataset.histogram, dataset.keys)
+    return {h.key: h.usual if h.is_odd or not h.varies else None for h in histograms}
 
 
 def sample(row: Row, detail: str, key: str | None = None) -> Sample:
-    """Inputs are read before targets, so a later key blames the last file."""
+    """Inputs are read before targets, so for a later key the last file is the one to blame."""
     later = key is not None and row.fields and key != row.fields[0].key
     files = row.files[::-1] if later or row.error else row.files
     return Sample(files, row.position, row.record, detail)

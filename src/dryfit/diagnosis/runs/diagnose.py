@@ -9,7 +9,6 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.catalogue import CAUSES, Cause
 from dryfit.diagnosis.rule import Diagnosis, ask
-from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
@@ -103,7 +102,7 @@ def _operand(case: Case, tensor: Tensor, axis: int | None) -> Operand:
         TrailStep(
             words.operation(step.op).replace("`", ""),
             words.public_shape(step.after.tensor.shape),
-            _location(case, places.place_of(step.op)),
+            _location(case, step.op.place),
             words.step_note(step),
             step.after.index,
         )

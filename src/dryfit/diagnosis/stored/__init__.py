@@ -1,1 +1,1 @@
-"""The halves of the rules that judge stored data, which `dryfit scan` asks."""
+"""The rules for stored data, which `dryfit scan` uses."""

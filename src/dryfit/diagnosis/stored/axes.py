@@ -37,12 +37,12 @@ class Axes(NamedTuple):
 def axes_of(counts: Counter[Array]) -> Axes:
     rank = tally(counts, lambda array: len(array.shape)).most_common(1)[0][0]
     alike = Counter({array: n for array, n in counts.items() if len(array.shape) == rank})
-    spreads = [tally(alike, lambda array: array.shape[axis]) for axis in range(rank)]  # noqa: B023
-    sizes = tuple(map(norm, spreads))
+    histograms = [tally(alike, lambda array: array.shape[axis]) for axis in range(rank)]  # noqa: B023
+    sizes = tuple(map(norm, histograms))
     if alike.most_common(1)[0][0].kind in ("image", "audio"):
         return Axes(rank, sizes, rank - 1)
     is_volume = next(iter(alike)).format == "NIfTI"
-    typical = [spread.most_common(1)[0][0] for spread in spreads]
+    typical = [histogram.most_common(1)[0][0] for histogram in histograms]
     for axis in (rank - 1, 0) if rank > 1 else ():
         others = [size for at, size in enumerate(typical) if at != axis]
         is_smallest = rank > 2 + is_volume and typical[axis] < min(*others, _MOST_CHANNELS + 1)

@@ -1,7 +1,8 @@
-"""A survey as the rules see it, and what they answer."""
+"""What a scan read from disk, arranged by key for the rules."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +10,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from dryfit.diagnosis.rule import ODD_SHARE
-from dryfit.evidence.survey import Array, Group, Item, StoredSample, Survey, name_of
+from dryfit.evidence.graph import VOID_IDS
+from dryfit.evidence.survey import Array, Group, StoredSample, Survey, name_of
 from dryfit.findings import Sample
 
+VOIDS = (*VOID_IDS, 65535)
+_IGNORED, UNLABELLED = -100, -1
 Value = TypeVar("Value", bound=Hashable)
 
 
@@ -29,23 +33,31 @@ class StoredColumn:
         return f"`{self.key}` in {files}" if self.key else files
 
     @cached_property
-    def sorts(self) -> Counter[Array]:
+    def variants(self) -> Counter[Array]:
         """`counts`, with images that differ only in size taken as one. Photos have many sizes."""
         first: dict[object, Array] = {}
         totals: dict[object, int] = {}
         for array, count in self.counts.items():
-            sort = (array.shape[2:], array[2:]) if array.kind == "image" else array
-            first.setdefault(sort, array)
-            totals[sort] = totals.get(sort, 0) + count
-        return Counter({first[sort]: count for sort, count in totals.items()})
+            variant = (array.shape[2:], array[2:]) if array.kind == "image" else array
+            first.setdefault(variant, array)
+            totals[variant] = totals.get(variant, 0) + count
+        return Counter({first[variant]: count for variant, count in totals.items()})
 
     @cached_property
     def kind(self) -> str:
-        return tally(self.sorts, lambda array: array.kind).most_common(1)[0][0]
+        return tally(self.variants, lambda array: array.kind).most_common(1)[0][0]
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return any(array.role == "label" for array in self.variants)
+
+    @cached_property
+    def ids(self) -> set[int]:
+        return {each for group in self.groups for each in group.ids.get(self.key, ())}
 
     def where(self, test: Callable[[Array], object]) -> Iterator[tuple[Group, StoredSample, Array]]:
-        """`test` must not depend on an image's size."""
-        wanted = set(filter(test, self.counts)) if any(map(test, self.sorts)) else set()
+        """The samples whose array passes `test`, which must not depend on an image's size."""
+        wanted = set(filter(test, self.counts)) if any(map(test, self.variants)) else set()
         for group in self.groups if wanted else ():
             arrays = {i: a for i in group.counts if (a := i.array(self.key)) in wanted and a}
             for entry in group.entries(arrays):
@@ -87,7 +99,7 @@ def _columns(groups: Sequence[Group]) -> list[StoredColumn]:
 
 
 def tally(counts: Counter[Array], view: Callable[[Array], Value | None]) -> Counter[Value]:
-    """A view gives None for an array that it has nothing to say about."""
+    """Count the samples by the value that `view` gives. Those that it gives None are skipped."""
     seen: Counter[Value] = Counter()
     for array, count in counts.items():
         if (value := view(array)) is not None:
@@ -96,16 +108,24 @@ def tally(counts: Counter[Array], view: Callable[[Array], Value | None]) -> Coun
 
 
 def norm(counts: Counter[Value]) -> Value | None:
-    """The value that so many hold that the rest are odd."""
+    """The usual value, if enough samples have it that the rest are odd."""
     value, count = counts.most_common(1)[0] if counts else (None, 0)
     return value if count >= ODD_SHARE * counts.total() else None
 
 
-def is_sound(item: Item) -> bool:
-    return bool(item.arrays) and item.flaw is None
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def sample(entry: StoredSample, detail: str, member: str = "") -> Sample:
     """`member` names the array inside its file, with * for the record."""
     record = member.replace("*", entry.record or "*", 1) if member else entry.record
     return Sample((entry.file,), None, record, detail)
+
+
+def beyond(array: Array) -> list[int]:
+    """An array's ids that are neither classes nor the usual values for "no label"."""
+    if array.kind == "objects":
+        return list(array.strays)
+    is_dense = math.prod(array.shape) > 1
+    return [i for i in array.strays if i not in (VOIDS if is_dense else (_IGNORED, UNLABELLED))]

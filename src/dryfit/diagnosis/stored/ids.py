@@ -8,28 +8,26 @@ from collections.abc import Iterator
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
-from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, sample, tally
-from dryfit.evidence.graph import VOID_IDS
+from dryfit.diagnosis.stored.case import (
+    UNLABELLED,
+    VOIDS,
+    ScanCase,
+    StoredColumn,
+    beyond,
+    sample,
+    tally,
+)
 from dryfit.evidence.survey import Array, Group, Limit
 from dryfit.findings import Sample
+from dryfit.wording import counted
 
-_VOIDS = (*VOID_IDS, 65535)
-_IGNORED, _UNLABELLED = -100, -1
 _FAILS = "PyTorch's losses and embeddings raise on them; `tf.one_hot` and JAX give rows of zeros"
-
-
-def beyond(array: Array) -> list[int]:
-    """Its ids that are neither classes nor the usual marks for having none."""
-    if array.kind == "objects":
-        return list(array.strays)
-    is_dense = math.prod(array.shape) > 1
-    return [i for i in array.strays if i not in (_VOIDS if is_dense else (_IGNORED, _UNLABELLED))]
 
 
 def find(case: ScanCase) -> Iterator[Diagnosis]:
     columns = [c for c in case.columns if any(c.key in g.ids for g in c.groups)]
-    labels = [c for c in columns if any(array.role == "label" for array in c.sorts)]
-    named = [c for c in case.columns if any(array.names for array in c.sorts)]
+    labels = [c for c in columns if c.has_labels]
+    named = [c for c in case.columns if any(array.names for array in c.variants)]
     folders = [group for group in case.survey.groups if group.class_folders and group.limit]
     # One number of classes cannot be meant for fine and coarse labels, or for labels and tokens.
     judged = labels or ([] if named or folders else columns)
@@ -54,16 +52,15 @@ def _kind_of(column: StoredColumn) -> tuple[str, str]:
 
 
 def _is_main(column: StoredColumn) -> bool:
-    limits = {array.limit.source for array in column.sorts if array.limit}
+    limits = {array.limit.source for array in column.variants if array.limit}
     is_declared = not any(source.startswith("--") for source in limits)
     return is_declared or column.key.lower() in ("label", "labels", "category_id", "cls")
 
 
 def _mostly_beyond(column: StoredColumn) -> bool:
-    """Numbers that only may be ids are held to a higher standard."""
-    counts = tally(column.sorts, lambda array: bool(beyond(array)))
-    is_label = any(array.role == "label" for array in column.sorts)
-    return counts[False] < (0.5 if is_label else ODD_SHARE) * counts.total()
+    """A column that is not known to hold labels needs more of its values in range."""
+    counts = tally(column.variants, lambda array: bool(beyond(array)))
+    return counts[False] < (0.5 if column.has_labels else ODD_SHARE) * counts.total()
 
 
 def _out_of_range(column: StoredColumn) -> Iterator[Diagnosis]:
@@ -73,33 +70,28 @@ def _out_of_range(column: StoredColumn) -> Iterator[Diagnosis]:
         detail = f"id{'s' * (len(bad) > 1)} {words.listed(bad)}"
         assert array.limit is not None
         by_limit.setdefault(array.limit, []).append((sample(entry, detail, array.member), bad))
-    seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
     for limit, found in by_limit.items():
         bad = sorted({each for _, ids in found for each in ids})
         samples, count = [offender for offender, _ in found], limit.classes
-        total = words.counted(column.sorts.total(), "sample")
+        total = counted(column.variants.total(), "sample")
         where = f"in {len(samples):,} of {total} of {column.name}"
         if count is None:
-            advice = "add them to the categories, or correct the listed annotations"
-            yield Diagnosis(
-                f"class id {bad[-1]} is not among {limit.source}",
-                advice,
-                samples=samples,
-                notes=[where],
-            )
+            message = f"class id {bad[-1]} is not among {limit.source}"
+            help = "add them to the categories, or correct the listed annotations"
+            yield Diagnosis(message, help, samples=samples, notes=[where])
             continue
         worst = bad[-1] if bad[-1] >= count else bad[0]
-        classes = words.counted(count, "class", "classes")
+        classes = counted(count, "class", "classes")
         yield Diagnosis(
             f"class id {worst} does not fit {classes} ({limit.source})",
-            _remedy(bad, seen, count),
+            _remedy(bad, column.ids, count),
             samples=samples,
             notes=[f"ids outside 0..{count - 1} are {where}", _FAILS],
         )
 
 
 def _remedy(bad: list[int], seen: set[int], count: int) -> str:
-    classes = seen - set(_VOIDS)
+    classes = seen - set(VOIDS)
     if bad == [count] and 0 not in seen:
         return f"the ids run from 1 to {count}: subtract 1 from them, or use {count + 1} classes"
     if bad[-1] < 0:
@@ -110,10 +102,10 @@ def _remedy(bad: list[int], seen: set[int], count: int) -> str:
 
 
 def _unlabelled(column: StoredColumn) -> Iterator[Diagnosis]:
-    """-1 for a whole split is a test set. For a few samples, it is a trap."""
+    """Where a whole split has -1, it is a test set. Where a few samples have it, a loss fails."""
 
     def is_marked(array: Array) -> bool:
-        return array.strays == (_UNLABELLED,) and not beyond(array) and math.prod(array.shape) == 1
+        return array.strays == (UNLABELLED,) and not beyond(array) and math.prod(array.shape) == 1
 
     found = list(column.where(is_marked))
     marked = Counter(group for group, *_ in found)
@@ -124,8 +116,8 @@ def _unlabelled(column: StoredColumn) -> Iterator[Diagnosis]:
     ]
     if samples:
         yield Diagnosis(
-            f"{words.counted(len(samples), 'label')} of {column.name} "
-            f"{'is' if len(samples) == 1 else 'are'} -1, which is no class",
+            f"{counted(len(samples), 'label')} of {column.name} "
+            f"{words.is_or_are(len(samples))} -1, which is no class",
             "if -1 means no label, leave those samples out or pass `ignore_index=-1` to the loss",
             samples=samples,
             notes=[f"unless the loader drops them, {_FAILS}"],
@@ -134,14 +126,13 @@ def _unlabelled(column: StoredColumn) -> Iterator[Diagnosis]:
 
 
 def _white_for_one(column: StoredColumn) -> Iterator[Diagnosis]:
-    """255 is no void where it never borders class 1 but stands in for it."""
-    seen = {each for group in column.groups for each in group.ids.get(column.key, ())}
-    with_void = tally(column.sorts, lambda array: array.bilevel if array.strays else None)
-    is_few = 0 < with_void[True] <= (1 - ODD_SHARE) * column.sorts.total()
-    if seen == {0, 1, 255} and is_few and not with_void[False]:
+    """In masks that hold only 0 and 255, among others of 0 and 1, 255 is the foreground."""
+    with_void = tally(column.variants, lambda array: array.bilevel if array.strays else None)
+    is_few = 0 < with_void[True] <= (1 - ODD_SHARE) * column.variants.total()
+    if column.ids == {0, 1, 255} and is_few and not with_void[False]:
         found = column.where(lambda array: array.bilevel)
         yield Diagnosis(
-            f"{with_void[True]:,} of {column.sorts.total():,} masks in {column.name} "
+            f"{with_void[True]:,} of {column.variants.total():,} masks in {column.name} "
             "hold 0 and 255, and the rest 0 and 1",
             "if 255 is the foreground there, save it as 1",
             samples=[sample(entry, "id 255", array.member) for _, entry, array in found],
@@ -153,19 +144,20 @@ def _white_for_one(column: StoredColumn) -> Iterator[Diagnosis]:
 def _too_many_names(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
     limit = column.groups[0].limit
     counts: Counter[str] = Counter()
-    for array, count in column.sorts.items():
+    for array, count in column.variants.items():
         counts.update(dict.fromkeys(array.names, count))
     if limit is None or limit.classes is None or len(counts) <= limit.classes:
         return
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
     rare = set(ranked[limit.classes :])
-    is_plain = counts[ranked[limit.classes - 1]] > counts[ranked[limit.classes]]
-    is_joined = any(
-        name.replace(*s).split()[0] in counts.keys() - {name} and len(name.replace(*s).split()) > 1
-        for name in list(rare)[:50]
-        for s in ("| ", ", ", "; ")
-    )
-    if is_joined or not is_plain or sum(counts[n] for n in rare) > (1 - ODD_SHARE) * counts.total():
+    is_clear_cut = counts[ranked[limit.classes - 1]] > counts[ranked[limit.classes]]
+    splits = ((name, name.replace(mark, " ").split()) for name in list(rare)[:50] for mark in "|,;")
+    is_joined = any(len(p) > 1 and p[0] != name and p[0] in counts for name, p in splits)  # "a|b"
+    if (
+        is_joined
+        or not is_clear_cut
+        or sum(counts[n] for n in rare) > (1 - ODD_SHARE) * counts.total()
+    ):
         case.gaps.append(f"{limit.source} for {column.name}, which has {len(counts):,} names")
         return
     yield Diagnosis(
@@ -185,16 +177,12 @@ def _too_many_folders(group: Group) -> Iterator[Diagnosis]:
     count, source = group.limit
     extra = {name: at for at, name in enumerate(group.class_folders) if count and at >= count}
     if extra:
-        folders = ((path, path.split("/")[-2]) for path in group.files)
+        ids = ((path, extra.get(path.split("/")[-2])) for path in group.files)
         total = len(group.class_folders)
         yield Diagnosis(
             f"{group.name} lies in {total:,} class folders, for {count} classes ({source})",
             f"use {total} classes, or move the folders that are no classes away",
-            samples=[
-                Sample((path,), detail=f"id {extra[name]}")
-                for path, name in folders
-                if name in extra
-            ],
+            samples=[Sample((path,), detail=f"id {n}") for path, n in ids if n is not None],
             notes=["`ImageFolder` and Keras number the folders in the order of their names"],
             severity="warning",
         )
@@ -203,7 +191,7 @@ def _too_many_folders(group: Group) -> Iterator[Diagnosis]:
 def _note_gaps(case: ScanCase, *, has_ids: bool) -> None:
     groups = case.survey.groups
     given = next((g.limit.source for g in groups if g.limit and g.limit.source[:2] == "--"), None)
-    labelled = [c for c in case.columns if any(a.role == "label" for a in c.sorts)]
+    labelled = [c for c in case.columns if c.has_labels]
     if given and not has_ids:
         case.gaps.append(f"{given}: no class ids were found to hold to it")
     elif any(not c.groups[0].limit and c.kind not in ("objects", "text") for c in labelled):

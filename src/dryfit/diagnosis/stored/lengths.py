@@ -1,13 +1,14 @@
-"""Lengths that are mostly equal, and whose exceptions are still no fault."""
+"""Tell where a few lengths differ from the rest for a good reason."""
 
 from __future__ import annotations
 
 import re
 
 from dryfit.diagnosis.stored.axes import Axes
+from dryfit.diagnosis.stored.case import folder_of
 from dryfit.diagnosis.stored.outliers import Outlier
 
-_CUT_TO_A_LIMIT = 8  # so many different shorter lengths are those of sequences that vary
+_CUT_TO_A_LIMIT = 8  # this many different shorter lengths mean sequences that were cut to a limit
 _LISTS = ("JSON", "JSON Lines", "Parquet")
 
 
@@ -36,6 +37,6 @@ def _is_last_shard(outlier: Outlier) -> bool:
     def order(path: str) -> list[int]:
         return [int(run) for run in re.findall(r"\d+", path.rpartition("/")[2])]
 
-    folder = outlier.entry.file.rpartition("/")[0]
-    series = (path for path in outlier.group.files if path.rpartition("/")[0] == folder)
+    folder = folder_of(outlier.entry.file)
+    series = (path for path in outlier.group.files if folder_of(path) == folder)
     return max(series, key=order) == outlier.entry.file

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored.axes import Axes, axes_of
-from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, sample, tally
+from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, folder_of, sample, tally
 from dryfit.diagnosis.stored.lengths import varies_by_nature
-from dryfit.diagnosis.stored.outliers import Outlier, outliers
+from dryfit.diagnosis.stored.outliers import Outlier, lacking, outliers
 from dryfit.evidence.survey import Array, Group, Item
 from dryfit.findings import Severity
+from dryfit.wording import counted, shape_text
 
 _View = Callable[[Array], Hashable]
 
@@ -78,7 +79,7 @@ def find(case: ScanCase) -> Iterator[Diagnosis]:
     for family in case.families:
         total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
         for column in family:
-            if column.counts.total() < total and not any("*." in a.member for a in column.sorts):
+            if column.counts.total() < total and not any("*." in a.member for a in column.variants):
                 yield from _lacking(column, total)
             if len(column.counts) > 1 and column.kind not in ("text", "stated"):
                 yield from _differing(column, case)
@@ -91,23 +92,15 @@ def _lacking(column: StoredColumn, total: int) -> Iterator[Diagnosis]:
     may_be_absent = is_optional or usual.kind in ("objects", "stated")
     if not column.key or may_be_absent or not is_needed:
         return
-    found = [each for each in lacking(column) if not each.entry.item.gap]
-    if found:
+    if found := lacking(column):
         yield Diagnosis(
-            f"{len(found):,} of {words.counted(total, 'sample')} "
+            f"{len(found):,} of {counted(total, 'sample')} "
             f"{'lacks' if len(found) == 1 else 'lack'} {column.name}",
             "write the listed samples again with the keys of the rest, or leave them out",
-            samples=[sample(each.entry, _keys(each.entry.item, column.key)) for each in found],
+            samples=[sample(entry, _keys(entry.item, column.key)) for entry in found],
             notes=["a loader that reads this key fails on them, unless it has a default for it"],
             severity="warning" if usual.dtype in _UNTYPED else "error",
         )
-
-
-def lacking(column: StoredColumn) -> list[Outlier]:
-    if 2 * column.counts.total() < max(group.counts.total() for group in column.groups):
-        return []
-    found = outliers(column.groups, lambda item: item.array(column.key) is not None)
-    return [each for each in found if each.usual]
 
 
 def _keys(item: Item, missing: str) -> str:
@@ -127,11 +120,11 @@ def _differing(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
 
 def _by_aspect(column: StoredColumn, case: ScanCase) -> Iterator[tuple[Aspect, list[Outlier]]]:
     def in_view(view: _View, *, classes_agree: bool = False) -> list[Outlier]:
-        if len(tally(column.sorts, view)) < 2:
+        if len(tally(column.variants, view)) < 2:
             return []
         return outliers(column.groups, _of(column, view), classes_agree=classes_agree)
 
-    axes = axes_of(column.sorts)
+    axes = axes_of(column.variants)
     if column.kind in ("image", "audio"):
         aspect = _CHANNELS if column.kind == "image" else _SOUND_CHANNELS
         is_input = column.groups[0].part == "input"
@@ -148,12 +141,9 @@ def _by_aspect(column: StoredColumn, case: ScanCase) -> Iterator[tuple[Aspect, l
 
 
 def _of(column: StoredColumn, view: _View) -> Callable[[Item], Hashable]:
-    """A view of a sample's array, blind to those that other rules speak of."""
-    key, unlike, are_objects = (
-        column.key,
-        {"text", "bytes"} - {column.kind},
-        column.kind == "objects",
-    )
+    """`view` for a sample's array. It gives None for the arrays that other rules report."""
+    key, unlike = column.key, {"text", "bytes"} - {column.kind}
+    are_objects = column.kind == "objects"
 
     def look(item: Item) -> Hashable:
         array = item.array(key)
@@ -181,7 +171,8 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
         if not found and group is not largest and group.counts.total() < _TOO_FEW_FOR_A_NORM:
             pooled = outliers([largest, group], _of(column, view))
             found = [each for each in pooled if each.group is group]
-            found *= 2 * len(found) < group.counts.total()
+            if 2 * len(found) >= group.counts.total():
+                return []
         return [each for each in found if not case.has_blamed(each.entry)]
 
     for group in column.groups:
@@ -191,7 +182,7 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
                 if found and not (axis == axes.grid[0] and varies_by_nature(found, axes)):
                     yield from found
         elif column.key or len(group.counts) < _MANY_SIZES + len(group.files) // 2:
-            are_turned = tally(column.sorts, lambda array: array.turned).most_common(1)[0][0]
+            are_turned = tally(column.variants, lambda array: array.turned).most_common(1)[0][0]
             for each in unblamed(group, lambda array: array.shape[:2]):
                 array = each.entry.item.array(column.key)
                 assert array is not None
@@ -208,15 +199,15 @@ def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Diagno
             return array.mode
         if aspect is _SOUND_CHANNELS:
             return {1: "mono", 2: "stereo"}.get(array.shape[-1], f"{array.shape[-1]} channels")
-        return words.shape(array.shape)
+        return shape_text(array.shape)
 
     arrays = [(each.entry, a) for each in found if (a := each.entry.item.array(column.key))]
     odd = Counter(described(array) for _, array in arrays)
     usual = _usual(column, found[0], {array for _, array in arrays}, aspect, described)
-    verb = "is" if len(found) == 1 else "are"
+    verb = words.is_or_are(len(found))
     shown = [name for name, _ in odd.most_common(3)] + ["others"] * (len(odd) > 3)
     return Diagnosis(
-        f"{len(found):,} of {words.counted(column.counts.total(), 'sample')} {verb} "
+        f"{len(found):,} of {counted(column.counts.total(), 'sample')} {verb} "
         f"{words.listed(shown, 'or')}, not {usual}",
         aspect.help,
         samples=[sample(entry, _detail(array), array.member) for entry, array in arrays],
@@ -233,20 +224,19 @@ def _usual(
     described: Callable[[Array], str],
 ) -> str:
     """What the samples beside the first offender are, with ? for an axis that varies."""
-    folder = first.entry.file.rpartition("/")[0]
+    folder = folder_of(first.entry.file)
     arrays = {i: a for i in first.group.counts if (a := i.array(column.key)) and a not in odd}
     near = Counter(
         arrays[entry.item]
         for entry in first.group.entries(arrays)
-        if entry.file.rpartition("/")[0] == folder
+        if folder_of(entry.file) == folder
     )
-    near = (
-        near or Counter({a: n for a, n in column.counts.items() if a not in odd}) or column.counts
-    )
+    rest = Counter({array: n for array, n in column.counts.items() if array not in odd})
+    near = near or rest or column.counts
     if aspect in (_SHAPE, _SIZE):
-        return f"[{', '.join('?' if size is None else str(size) for size in axes_of(near).sizes)}]"
+        return shape_text(axes_of(near).sizes)
     return tally(near, described).most_common(1)[0][0]
 
 
 def _detail(array: Array) -> str:
-    return " ".join(filter(None, (words.shape(array.shape), array.dtype, array.mode)))
+    return " ".join(filter(None, (shape_text(array.shape), array.dtype, array.mode)))

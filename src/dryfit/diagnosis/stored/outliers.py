@@ -1,4 +1,4 @@
-"""Find the samples that differ from those around them, and spare what differs by design."""
+"""Find the samples that differ from those around them, unless they differ by design."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from dryfit.diagnosis.rule import ODD_SHARE
-from dryfit.diagnosis.stored.case import norm
+from dryfit.diagnosis.stored.case import StoredColumn, folder_of, norm
 from dryfit.evidence.survey import Group, Item, StoredSample
 
 View = Callable[[Item], Hashable | None]
@@ -24,9 +24,9 @@ class Outlier(NamedTuple):
 
 
 def outliers(groups: Sequence[Group], view: View, *, classes_agree: bool = False) -> list[Outlier]:
-    """A folder or a split that is alike in itself is another kind of data, and not odd.
+    """A folder or a split whose samples agree with each other is other data, and not odd.
 
-    With `classes_agree`, class folders and splits get no such leave.
+    With `classes_agree`, class folders and splits must also agree with the rest.
     """
     values = {
         item: value
@@ -55,7 +55,7 @@ def outliers(groups: Sequence[Group], view: View, *, classes_agree: bool = False
 
 def _may_have_local_norms(groups: Sequence[Group], overall: Counter[Hashable]) -> bool:
     """Saves a pass over every sample where, as in a heap of photos, there are too many values."""
-    folders = sum(len({path.rpartition("/")[0] for path in group.files}) for group in groups)
+    folders = sum(len({folder_of(path) for path in group.files}) for group in groups)
     return folders > 1 and 2 * sum(n for _, n in overall.most_common(folders)) > overall.total()
 
 
@@ -65,7 +65,7 @@ def _entries(
     for group in groups:
         for entry in group.entries(values):
             if entry.item.arrays or entry.record is not None:  # not a file that is no data
-                yield (group, entry.file.rpartition("/")[0]), entry
+                yield (group, folder_of(entry.file)), entry
 
 
 def _expected(
@@ -85,3 +85,11 @@ def _expected(
         is_own = is_whole and own[group, name] is not None and not must_agree
         expected[group, name] = own[group, name] if is_own else usual
     return expected
+
+
+def lacking(column: StoredColumn) -> list[StoredSample]:
+    """The samples that were read in full and lack a key which most have."""
+    if 2 * column.counts.total() < max(group.counts.total() for group in column.groups):
+        return []
+    found = outliers(column.groups, lambda item: item.array(column.key) is not None)
+    return [each.entry for each in found if each.usual and not each.entry.item.gap]

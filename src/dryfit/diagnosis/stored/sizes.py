@@ -32,14 +32,18 @@ def disagreeing(pairs: Counter[Pair], *, is_target: bool) -> set[Pair]:
     if not pairs:
         return set()
     kinds = {side.most_common(1)[0][0].kind for side in sides}
-    if "stated" in kinds:  # a size that is written down has no excuse
+    if "stated" in kinds:  # a size that an annotation states must always be right
         return {(a, b) for a, b in pairs if a.kind == "image" and a.shape[:2] != b.shape[:2]}
     for link in _links(ours, theirs):
         broken = {pair for pair in pairs if not _agrees(pair, link)}
         share = 1 - sum(pairs[pair] for pair in broken) / pairs.total()
         is_grid = len(link[0]) > 1 and is_target
         if share >= (0.5 if is_grid and link == (ours.grid, theirs.grid) else ODD_SHARE):
-            if is_grid or _vary_together(pairs, link) or (is_target and _slip(pairs, link)):
+            if (
+                is_grid
+                or _vary_together(pairs, link)
+                or (is_target and _one_side_strays(pairs, link))
+            ):
                 return broken
             if not broken:
                 return set()
@@ -51,7 +55,7 @@ def disagreeing(pairs: Counter[Pair], *, is_target: bool) -> set[Pair]:
 
 
 def _links(ours: Axes, theirs: Axes) -> Iterator[_Link]:
-    """The likeliest first: whole grids, one with an axis more, and a single axis."""
+    """Which axes may have to agree. The likeliest come first: whole grids, then parts of them."""
     a, b = ours.grid, theirs.grid
     options = [(a, b), (a[1:], b), (a[:-1], b), (a, b[1:]), (a, b[:-1])]
     options += [(tuple(range(ours.rank)), b), (a, tuple(range(theirs.rank)))]
@@ -74,7 +78,9 @@ def _is_turned(pair: Pair, link: _Link) -> bool:
     return first == second[::-1]
 
 
-def _spread(pairs: Counter[Pair], link: _Link) -> list[tuple[tuple[tuple[int, ...], ...], int]]:
+def _size_counts(
+    pairs: Counter[Pair], link: _Link
+) -> list[tuple[tuple[tuple[int, ...], ...], int]]:
     sizes: Counter[tuple[tuple[int, ...], ...]] = Counter()
     for pair, count in pairs.items():
         sizes[_sizes(pair, link)] += count
@@ -83,14 +89,14 @@ def _spread(pairs: Counter[Pair], link: _Link) -> list[tuple[tuple[tuple[int, ..
 
 def _vary_together(pairs: Counter[Pair], link: _Link) -> bool:
     """Sizes that are equal only where both are at their commonest may be equal by chance."""
-    rest = _spread(pairs, link)[1:]
+    rest = _size_counts(pairs, link)[1:]
     together = sum(count for (first, second), count in rest if first == second)
     return together >= 3 and together >= 2 * (sum(count for _, count in rest) - together)
 
 
-def _slip(pairs: Counter[Pair], link: _Link) -> bool:
-    """Both have one fixed length, and in a few samples just one of them leaves it."""
-    ((usual, _), _), *rest = _spread(pairs, link)
+def _one_side_strays(pairs: Counter[Pair], link: _Link) -> bool:
+    """Both have one fixed length, and in a few samples only one of the two has another."""
+    ((usual, _), _), *rest = _size_counts(pairs, link)
     broken = [sizes for sizes, _ in rest if sizes[0] != sizes[1]]
     return usual[0] >= _LEAST_FIXED and len(broken) < _FEW_PAIRS and all(usual in b for b in broken)
 

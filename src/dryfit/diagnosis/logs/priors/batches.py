@@ -14,7 +14,7 @@ def frozen_signature(case: LogCase) -> Iterator[Guess]:
         return
     varying = {difference.axis for difference in case.differences}
     loose = tuple(ANY if axis in varying else size for axis, size in enumerate(case.right))
-    spec = f" as `tf.TensorSpec({words.as_tuple(loose)})`" if varying and loose else ""
+    spec = f" as `{words.tensor_spec(loose)}`" if varying and loose else ""
     yield guess(
         "the signature, declared or inferred from the first batches, may fix an axis that the "
         "data varies",

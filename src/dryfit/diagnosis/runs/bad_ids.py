@@ -1,0 +1,124 @@
+"""Describe ids that lie beyond an operation's limit, for label-range and lossy-mask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dryfit.diagnosis import words
+from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.attributes import Lookup, Loss
+from dryfit.evidence.graph import VOID_IDS, Op, Place, Tensor
+from dryfit.findings import Sample
+from dryfit.lineage.axes import Axis, follow, operations
+from dryfit.source.sizes import Setting
+
+_Found = tuple[Sequence[Sample], list[int], bool]  # samples, ids, and whether all data was searched
+
+
+def are_positions(op: Op) -> bool:
+    """Whether the ids count along a sequence, and so come from its length and not its values."""
+    return not op.id_input.fed and any(made.name == "arange" for made in operations(op.id_input))
+
+
+def limit_setting(case: Case, op: Op) -> Setting:
+    table = op.inputs[0 if op.kind == "loss" else -1]
+    axis = op.get(Loss).class_axis if op.kind == "loss" else op.get(Lookup).table_axis
+    if axis is not None and table.shape:
+        trail = follow(Axis(table, axis % table.ndim))
+        if trail.ending in ("made", "created"):
+            return places.origin_setting(case, trail)
+    return places.op_setting(case, op, "limit", op.attrs.limit)
+
+
+def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") -> Diagnosis:
+    limit, is_silent = op.attrs.limit, not case.failure.error
+    allowed = (*op.attrs.allowed, *(VOID_IDS if is_silent else ()))
+    samples, bad, complete = _in_dataset(case, op.id_input, limit, allowed)
+    worst = bad[-1] if bad[-1] >= limit else bad[0]
+    if op.get(Lookup).one_hot:
+        holder = f"a one-hot of depth {limit}"
+    elif op.kind == "loss" or op.get(Lookup).table_axis:
+        holder = f"an output of {limit} classes"
+    else:
+        holder = f"a table of {limit} rows"
+    help, change_at = _remedy(case, op, bad, samples)
+    found = f"{'ids up to' if worst > 0 else 'id'} {worst}"
+    notes = [
+        *notes,
+        f"{words.operation(op)} takes ids from 0 to {limit - 1}, and the data has {found}",
+    ]
+    if is_silent:
+        notes.append(
+            "nothing is raised, but these ids are not trained as the classes that they name"
+        )
+    message = f"{'class id' if op.attrs.makes is None else 'id'} {worst} does not fit {holder}"
+    return Diagnosis(message, help + warning, change_at, notes, samples, complete, explains=op)
+
+
+def _remedy(
+    case: Case, op: Op, bad: list[int], samples: Sequence[Sample]
+) -> tuple[str, list[Place | None]]:
+    limit, here, data = op.attrs.limit, places.users_line(case, op), case.lines.data
+    setting, valid = limit_setting(case, op), f"0..{limit - 1}"
+    if set(bad) <= set(VOID_IDS) and limit != bad[-1]:
+        option = f"{'ignore_class' if op.get(Loss).lenient else 'ignore_index'}={bad[-1]}"
+        skip = f"pass `{option}` to the loss" if op.kind == "loss" else "mask those positions"
+        help = f"if {bad[-1]} means no label, {skip}; if it is a class, map it onto {valid}"
+        built = op.layer.built_at[:1] if op.layer and op.layer.kind.endswith("Loss") else ()
+        return help, [*built, case.lines.chosen_loss or here, data, setting.place]
+    if bad[0] < 0:
+        return f"map the ids onto {valid}", [data, here]
+    enlarge = case.set_to(setting, bad[-1] + 1)
+    lows = [f.ids.low for _, f in case.dataset.fields(op.id_input.source) if f.ids]
+    if bad == [limit] and len(lows) > 2 * limit and min(lows) == 1:
+        help = f"the ids run from 1 to {limit}: subtract 1 from them, or {enlarge}"
+        return help, [data or here, setting.place, setting.used_at]
+    change_at = [setting.place, setting.used_at, data if samples else None, here]
+    return f"{enlarge}, or map the ids onto {valid}", change_at
+
+
+def _in_dataset(case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...]) -> _Found:
+    seen, dataset = set(ids.ids.outside(limit, allowed) if ids.ids else ()), case.dataset
+    hits = {}
+    for key in dataset.keys:
+        rows = [(row, f.ids.outside(limit, allowed)) for row, f in dataset.fields(key) if f.ids]
+        if any(seen.intersection(bad) for _, bad in rows):
+            hits[key] = [(row, bad) for row, bad in rows if bad]
+    if hits:
+        # A collate function may have renamed the keys: then take the one with the fewest offenders.
+        key = ids.source if ids.source in hits else min(hits, key=lambda key: len(hits[key]))
+        samples = datasets.in_order(datasets.sample(row, _text(bad), key) for row, bad in hits[key])
+        return samples, sorted(seen.union(*(bad for _, bad in hits[key]))), dataset.complete
+    if dataset.failed:
+        return offenders.that_failed(case), sorted(seen), dataset.complete
+    return _in_arrays(case, ids, limit, allowed, seen)
+
+
+def _in_arrays(
+    case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...], seen: set[int]
+) -> _Found:
+    """With no data set to search, look in the arrays that the failing code could see."""
+    reached = {item.name for item in case.flow_of(ids)} | {ids.source}
+    largest = {
+        variable: max(own.high for _, own in variable.bad_rows)
+        for variable in case.failure.variables
+        if variable.shape[:1] > ids.shape[:1] or variable.name == ids.source
+        if any(seen.intersection(own.outside(limit, allowed)) for _, own in variable.bad_rows)
+    }
+    if largest:
+        # Index arrays hold large numbers too; labels are the array with the smallest stray ids.
+        least = min([top for v, top in largest.items() if v.name in reached] or largest.values())
+        chosen = max((v for v, top in largest.items() if top == least), key=lambda v: v.shape[0])
+        bad = {row: own.outside(limit, allowed) for row, own in chosen.bad_rows}
+        samples = [Sample((), row, None, f"{_text(bad[row])} in `{chosen.name}`") for row in bad]
+        return samples, sorted(seen.union(*bad.values())), chosen.complete
+    files, size = case.batch.files, (ids.shape or (0,))[0]
+    each = len(files) // size if size and len(files) % size == 0 else 0
+    own_files = [files[row * each : (row + 1) * each][::-1] for row in ids.bad_rows if each]
+    return [Sample(own, detail="ids out of range") for own in own_files], sorted(seen), False
+
+
+def _text(bad: Sequence[int]) -> str:
+    return f"id {bad[0]}" if len(bad) == 1 else f"ids from {bad[0]} to {bad[-1]}"

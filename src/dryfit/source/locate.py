@@ -1,0 +1,125 @@
+"""Find the lines of the user's code that play a part in a failure, from the source alone."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from dryfit.evidence.graph import Place, Stack, Tensor
+from dryfit.evidence.run import Failure
+from dryfit.source import flow
+from dryfit.source.flow import Constant, Reached
+from dryfit.source.project import MODEL_METHODS, Project, argument, called_name
+
+_SHAPERS = ("reshape", "expand_dims", "squeeze", "unsqueeze", "resize", "transpose", "permute")
+_ENCODERS = ("to_categorical", "one_hot", "get_dummies", "eye", "LabelBinarizer", "OneHotEncoder")
+IMAGE_DECODERS = ("imread", "decode_image", "decode_png", "decode_jpeg", "load_img", "read_image")
+
+
+class Lines:
+    def __init__(self, project: Project, failure: Failure) -> None:
+        self._project, self._failure = project, failure
+        feed = failure.batch and failure.batch.feed
+        self._feed_stack = feed.built_at if feed else ()
+        self.batching = next(iter(self._feed_stack), None)  # where the loader is built
+
+    def flow_of(self, text: str | None = None) -> Iterator[Reached]:
+        """What an expression of the failing line, or else the whole line, is computed from."""
+        stack = self._failure.at
+        tops = self._project.expressions_at(stack[0]) if stack else []
+        nodes = (node for top in tops for node in ast.walk(top) if isinstance(node, ast.expr))
+        named = [node for node in nodes if text and ast.unparse(node) == text][:1]
+        return flow.flow(self._project, named or tops, stack[1:])
+
+    def flow_of_stack(self) -> Iterator[Reached]:
+        """What each line of the failure's stack is computed from, innermost first."""
+        for depth in range(len(self._failure.at)):
+            yield from flow.flow_from(self._project, self._failure.at[depth:])
+
+    @cached_property
+    def data_flow(self) -> list[Reached]:
+        """What the batch is computed from."""
+        return list(flow.flow_from(self._project, self._feed_stack or self.entry_stack))
+
+    def named_number(self, value: int) -> Constant | None:
+        """A constant, option or setting of that value which the failing code depends on."""
+        reached = [*self.flow_of_stack(), *flow.flow_from(self._project, self._feed_stack)]
+        return next((c for c in flow.constants(reached) if c.value == value and c.name), None)
+
+    @cached_property
+    def entry_stack(self) -> Stack:
+        """The stack from the line that hands the data to the model."""
+        project, batch, stack = self._project, self._failure.batch, self._failure.at
+        if batch and batch.given_at:
+            return batch.given_at
+        for depth, place in enumerate(stack):
+            around = (a for top in project.expressions_at(place) for a in project.ancestors(top))
+            if not any(isinstance(a, ast.FunctionDef) and a.name in MODEL_METHODS for a in around):
+                return stack[depth:]
+        return stack
+
+    @property
+    def entry(self) -> Place | None:
+        return next(iter(self.entry_stack), None)
+
+    @cached_property
+    def data(self) -> Place | None:
+        """Where samples get their shape: a data set's return, a generator's yield, a reshape."""
+        for test in (self._is_a_sample, _reshapes):
+            if place := flow.place_of(self.data_flow, test):
+                return place
+        return None
+
+    def _is_a_sample(self, node: ast.AST) -> bool:
+        parent = self._project.parent(node)
+        functions = (
+            a.name for a in self._project.ancestors(node) if isinstance(a, ast.FunctionDef)
+        )
+        returned = isinstance(parent, ast.Return) and next(functions, "") == "__getitem__"
+        return returned or isinstance(parent, ast.Yield)
+
+    @cached_property
+    def encoder(self) -> Place | None:
+        """Where the targets are made into one-hot rows."""
+        reached = [*self.flow_of(), *self.data_flow]
+        by_option = (item.place for item in reached if item.name == "label_mode")
+        return flow.place_of_call(reached, *_ENCODERS) or next(by_option, None)
+
+    @property
+    def collator(self) -> Place | None:
+        """Where the script chooses its own function for making batches."""
+        keywords = ("collate_fn", "data_collator")
+        return next((item.place for item in self.data_flow if item.name in keywords), None)
+
+    @property
+    def init(self) -> Place | None:
+        """Where a Flax model is given the example input that sizes its weights."""
+        calls = self._project.calls.get("init", [])
+        return next((self._project.place(call) for call in calls if len(call.args) > 1), None)
+
+    @property
+    def chosen_loss(self) -> Place | None:
+        """The argument of Keras's `compile` that chose the failing loss or metric."""
+        stack, keyword = self._failure.chosen_at, self._failure.scoring
+        if not stack or not keyword:
+            return None
+        position = {"loss": 1, "metrics": 3}[keyword]
+        given = (argument(call, keyword, position) for call in self._project.calls_at(stack[0]))
+        return next((self._project.place(node) for node in given if node is not None), stack[0])
+
+    def key_of(self, tensor: Tensor) -> Place | None:
+        """Where the user's code fills in a batch's key, such as "labels"."""
+        key = re.search(r"'(\w+)'\]$", tensor.source)
+        return next(iter(self._project.places_of_key(key[1])), None) if key else None
+
+
+def _reshapes(node: ast.AST) -> bool:
+    """Indexing by a random permutation, such as `x[perm].reshape(...)`, only makes batches."""
+    return called_name(node) in _SHAPERS and "perm" not in ast.unparse(node).replace("permute", "")
+
+
+def reads_a_file(node: ast.AST) -> bool:
+    function = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+    return called_name(node) in IMAGE_DECODERS or function.endswith(("Image.open", "np.load"))
