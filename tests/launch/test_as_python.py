@@ -126,6 +126,7 @@ def test_workers_are_guarded(guard, method):
             return "dryfit.frameworks" in sys.modules
         if __name__ == "__main__":
             os.chdir("out")
+            os.environ.clear()
             os.environ["PYTHONPATH"] = "elsewhere"
             with multiprocessing.get_context("{method}").Pool(1) as pool:
                 assert pool.map(work, ["2"]) == [True]

@@ -252,8 +252,8 @@ def test_the_next_check_clears_up_after_a_dead_one_only():
 
 def test_processes_are_found_without_proc(monkeypatch):
     """As on macOS. The child has dropped the run's mark, and is known only by its parent."""
-    parent = "import os, subprocess, sys; del os.environ['DRYFIT_RUN'];"
-    parent += "print(subprocess.Popen(sys.argv[1:]).pid)"
+    parent = "import os, subprocess, sys; env = {**os.environ, 'DRYFIT_RUN': ''};"
+    parent += "print(subprocess.Popen(sys.argv[1:], env=env).pid)"
     words = [sys.executable, "-u", "-c", f"{parent}; input()", sys.executable, "-c", "input()"]
     marked = {**os.environ, "DRYFIT_RUN": os.getcwd()}
     with subprocess.Popen(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any
 
 from dryfit.guard.config import RunConfig
@@ -14,8 +15,8 @@ from dryfit.system.descendants import RUN_VARIABLE
 
 
 def install(run: RunConfig) -> None:
-    when_imported("subprocess", run.shared, lambda module: _pass_on_hook(run, module))
-    when_imported("multiprocessing.spawn", run.shared, _pass_on_hook_to_workers)
+    when_imported("subprocess", run.shared, partial(_pass_on_hook, run))
+    when_imported("multiprocessing.spawn", run.shared, partial(_pass_on_hook_to_workers, run))
 
 
 def _pass_on_hook(run: RunConfig, subprocess: Any) -> None:
@@ -36,10 +37,11 @@ def _pass_on_hook(run: RunConfig, subprocess: Any) -> None:
     wrap(subprocess, "Popen.__init__", start)
 
 
-def _pass_on_hook_to_workers(spawn: Any) -> None:
+def _pass_on_hook_to_workers(run: RunConfig, spawn: Any) -> None:
     """Spawned workers take the environment as it is, so it is mended just before each starts."""
 
     def get_executable(original: Function) -> Any:
+        os.environ.setdefault(RUN_VARIABLE, run.folder)
         os.environ["PYTHONPATH"] = with_hook(os.environ.get("PYTHONPATH"))
         return original()
 

@@ -95,7 +95,8 @@ class WithCleaner:
 
     def stop(self) -> None:
         self._was_stopped = True
-        descendants.end_all(self._folder)
+        # On Windows, a script that clears its environment loses the run's mark.
+        descendants.end_all(self._folder, self.process.pid if self.process.poll() is None else None)
         self.process.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
