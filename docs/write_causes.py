@@ -8,11 +8,11 @@ PAGE = Path(__file__).with_name("causes.md")
 HEAD = """\
 # Causes
 
-<!-- Made by `make docs` from src/dryfit/causes/rules. -->
+<!-- Made by `make docs` from src/dryfit/diagnosis/rules. -->
 
-`dryfit causes NAME` prints the same text. Where several causes fit, the one nearest the root
-wins: a fault in particular samples, then the batch's size, then the model's structure, then the
-pairing of output and target.
+`dryfit causes NAME` prints the same text. Where several causes fit, dryfit reports the first of
+these: a fault in particular samples, the batch's size, the model's structure, and the pairing of
+output and target.
 """
 
 

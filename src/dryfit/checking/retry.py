@@ -7,7 +7,7 @@ import dataclasses
 from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.plan import EVERY_STEP, Plan
 from dryfit.evidence.run import Failure, Progress
-from dryfit.lineage.axes import ancestors
+from dryfit.lineage.history import ancestors
 
 _FEWEST_REAL_STEPS = 3
 # These can come of values as easily as of shapes: an empty list of detections, say.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,7 +36,6 @@ Relation = Literal[
     "selected",  # the number of rows that a mask keeps
     "unknown",
 ]
-_MOST_ANCESTORS = 5_000
 
 
 @dataclass(frozen=True)
@@ -124,32 +123,6 @@ def follow(axis: Axis) -> Trail:
             break
         current = step.before
     return Trail(axis, tuple(steps), current)
-
-
-def unflattened(left: Trail, right: Trail) -> list[tuple[Trail, Trail]]:
-    """Two axes, or where both were flattened in the same way, their parts that differ."""
-    if left.last and right.last and left.ending == right.ending == "merged":
-        mine, theirs = left.last.parts, right.last.parts
-        if len(mine) == len(theirs) and is_batch(follow(mine[0])) == is_batch(follow(theirs[0])):
-            parts = zip(mine, theirs, strict=True)
-            return [(follow(a), follow(b)) for a, b in parts if a.size != b.size]
-    return [(left, right)]
-
-
-def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
-    """The tensors and all that they were computed from, nearest first."""
-    queue, seen = list(tensors), set(tensors)
-    for tensor in queue:
-        yield tensor
-        for parent in tensor.op.inputs if tensor.op and len(seen) < _MOST_ANCESTORS else ():
-            if parent not in seen:
-                seen.add(parent)
-                queue.append(parent)
-
-
-def operations(*tensors: Tensor) -> Iterator[Op]:
-    """The operations that the tensors were computed by, nearest first."""
-    return (tensor.op for tensor in ancestors(*tensors) if tensor.op)
 
 
 def _step_back(op: Op, axis: Axis) -> AxisStep:
@@ -261,8 +234,7 @@ def _join(op: Op, axis: Axis) -> AxisStep | None:
 
 
 def _reduce(op: Op, axis: Axis) -> AxisStep | None:
-    source = op.inputs[0]
-    rank = source.ndim
+    source, rank = op.inputs[0], op.inputs[0].ndim
     reduced = {n % rank for n in op.get(Reduce).axes or range(rank)} if rank else set()
     if rank == axis.tensor.ndim:
         return AxisStep(op, axis, "inserted") if axis.index in reduced else _in_place(op, axis)

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from dryfit.evidence.attributes import Spatial
 from dryfit.lineage import shapes
-from dryfit.lineage.axes import AxisStep, Trail, unflattened
+from dryfit.lineage.axes import AxisStep, Trail, follow, is_batch
 
 _FURTHEST = 512
 
@@ -81,6 +81,16 @@ def nearest(size: int, works: Callable[[int], bool]) -> list[int]:
     below = (n for n in range(size - 1, max(size - _FURTHEST, 0), -1) if works(n))
     above = (n for n in range(size + 1, size + _FURTHEST) if works(n))
     return [n for n in (next(below, None), next(above, None)) if n is not None]
+
+
+def unflattened(left: Trail, right: Trail) -> list[tuple[Trail, Trail]]:
+    """Two axes, or where both were flattened in the same way, their parts that differ."""
+    if left.last and right.last and left.ending == right.ending == "merged":
+        mine, theirs = left.last.parts, right.last.parts
+        if len(mine) == len(theirs) and is_batch(follow(mine[0])) == is_batch(follow(theirs[0])):
+            parts = zip(mine, theirs, strict=True)
+            return [(follow(a), follow(b)) for a, b in parts if a.size != b.size]
+    return [(left, right)]
 
 
 def spatial_pairs(pairs: Iterable[tuple[Trail, Trail]]) -> Iterator[tuple[Trail, Trail]]:

@@ -2,10 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from dryfit.evidence.graph import Op, Tensor
 from dryfit.lineage.axes import Trail, follow
+
+_MOST_ANCESTORS = 5_000
+
+
+def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
+    """The tensors and all that they were computed from, nearest first."""
+    queue, seen = list(tensors), set(tensors)
+    for tensor in queue:
+        yield tensor
+        for parent in tensor.op.inputs if tensor.op and len(seen) < _MOST_ANCESTORS else ():
+            if parent not in seen:
+                seen.add(parent)
+                queue.append(parent)
+
+
+def operations(*tensors: Tensor) -> Iterator[Op]:
+    """The operations that the tensors were computed by, nearest first."""
+    return (tensor.op for tensor in ancestors(*tensors) if tensor.op)
 
 
 def axis_dropper(tensor: Tensor, size: int | None = None) -> Op | None:

@@ -13,7 +13,7 @@ from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall, Reshape
-from dryfit.lineage.axes import ancestors
+from dryfit.lineage.history import ancestors
 from dryfit.source import flow
 from dryfit.source.project import called_name
 from dryfit.wording import shape_text

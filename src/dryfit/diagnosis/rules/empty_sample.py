@@ -68,8 +68,9 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _empty_samples(case: Case, keys: list[str]) -> Iterator[Sample]:
     for row in case.dataset.rows:
-        for f in [f for f in row.fields if 0 in f.shape and (f.key in keys or not keys)][-1:]:
-            yield datasets.sample(row, f"{words.data_key(f.key)} is {shape_text(f.shape)}", f.key)
+        if empty := [f for f in row.fields if 0 in f.shape and (f.key in keys or not keys)]:
+            key, shape = empty[-1].key, empty[-1].shape
+            yield datasets.sample(row, f"{words.data_key(key)} is {shape_text(shape)}", key)
 
 
 def _why(case: Case, trail: Trail) -> str:

@@ -12,7 +12,8 @@ from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
-from dryfit.lineage.axes import Trail, operations
+from dryfit.lineage.axes import Trail
+from dryfit.lineage.history import operations
 from dryfit.wording import shape_text
 
 EXAMPLE = """

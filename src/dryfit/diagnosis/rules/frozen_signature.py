@@ -6,7 +6,6 @@ which those agree to be fixed. A `TensorSpec` or an `Input` can also fix a size 
 
 from __future__ import annotations
 
-import ast
 from collections import Counter
 from collections.abc import Mapping
 
@@ -15,7 +14,8 @@ from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other, Signature
-from dryfit.evidence.graph import ANY, Op, Shape
+from dryfit.evidence.graph import ANY, Op, Place, Shape
+from dryfit.lineage.axes import Trail
 from dryfit.source import flow
 from dryfit.source.project import called_name
 from dryfit.wording import counted, shape_text
@@ -50,25 +50,12 @@ def explain(case: Case) -> Diagnosis | None:
         return None  # it fits none of the data, or all but a few odd samples
     varying = {trail.axis.index for trail, _ in case.pairs}
     fitting = tuple(ANY if n in varying else size for n, size in enumerate(frozen.tensor.shape))
-    stated, reached = shape_text(frozen.tensor.shape), flow.flow_from(case.project, op.at)
     if inferred:
-        specs = ", ".join(
-            map(words.tensor_spec, {**(signature.specs or {}), key: fitting}.values())
-        )
-        source = f"Keras inferred {stated} from the first {inferred} batches"
-        source += f", which both had {frozen.size} there"
-        help = (
-            "wrap the batches in `tf.data.Dataset.from_generator` with "
-            f"`output_signature=({specs})`, or pad every batch to one size"
-        )
-        change_at = [op.place, flow.place_of_call(reached, "DataLoader") or case.lines.data]
+        source, help, change_at = _inferred(case, op, frozen, {key: fitting})
     else:
-        source = f"the signature declares {stated}"
+        source = f"the signature declares {shape_text(frozen.tensor.shape)}"
         help = f"declare it as `{words.tensor_spec(fitting)}`, or pad the data to one size"
-        change_at = [
-            flow.place_of(reached, lambda node: _states(case, node, frozen.size)),
-            op.place,
-        ]
+        change_at = [_spec_place(case, op, frozen.size), op.place]
     counts = [f"{size} ({counted(n, 'sample')})" for size, n in sorted(sizes.items())]
     return Diagnosis(
         f"axis {axis} of {words.data_key(key)} is fixed at {frozen.size}, "
@@ -79,9 +66,28 @@ def explain(case: Case) -> Diagnosis | None:
     )
 
 
-def _states(case: Case, node: ast.AST, size: int) -> bool:
-    is_spec = called_name(node) in ("TensorSpec", "TensorShape")
-    return is_spec and flow.constant_equal_to(flow.flow(case.project, [node]), size) is not None
+def _inferred(
+    case: Case, op: Op, frozen: Trail, fitting: dict[str, Shape]
+) -> tuple[str, str, list[Place | None]]:
+    """The note, the advice and the lines to change, for a signature that Keras inferred."""
+    signature = op.get(Signature)
+    specs = ", ".join(map(words.tensor_spec, {**(signature.specs or {}), **fitting}.values()))
+    loader = flow.place_of_call(flow.flow_from(case.project, op.at), "DataLoader")
+    return (
+        f"Keras inferred {shape_text(frozen.tensor.shape)} from the first "
+        f"{signature.inferred_from} batches, which both had {frozen.size} there",
+        "wrap the batches in `tf.data.Dataset.from_generator` with "
+        f"`output_signature=({specs})`, or pad every batch to one size",
+        [op.place, loader or case.lines.data],
+    )
+
+
+def _spec_place(case: Case, op: Op, size: int) -> Place | None:
+    for item in flow.flow_from(case.project, op.at):
+        is_spec = called_name(item.node) in ("TensorSpec", "TensorShape")
+        if is_spec and flow.constant_equal_to(flow.flow(case.project, [item.node]), size):
+            return item.place
+    return None
 
 
 def _in_parser(case: Case, op: Op, features: Mapping[str, Shape]) -> Diagnosis | None:

@@ -11,7 +11,8 @@ from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import bad_ids, datasets, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Index, Lookup
-from dryfit.lineage.axes import Trail, operations
+from dryfit.lineage.axes import Trail
+from dryfit.lineage.history import operations
 from dryfit.lineage.mismatch import find_mismatch
 from dryfit.source.sizes import Setting
 

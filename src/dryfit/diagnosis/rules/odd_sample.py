@@ -63,16 +63,16 @@ def _in_shape(case: Case, variation: Variation) -> Diagnosis:
     fields = [field for _, field in dataset.odd_ones(histogram)]
     odd = Counter(field.shape for field in fields)
     usual = next(shape for shape, _ in variation.shapes.most_common() if shape not in odd)
-    colours = _colours(usual, fields[0].shape)
+    total, colours = histogram.counts.total(), _colours(usual, fields[0].shape)
     usual_colour, odd_colour = (f" ({name})" for name in colours) if colours else ("", "")
     shapes = words.listed([shape_text(shape) for shape, _ in odd.most_common()], "or")
     is_sequence = len(usual) == 1 and all(field.ids for field in fields)
-    notes = [f"the other {histogram.total - len(fields):,} are {shape_text(usual)}{usual_colour}"]
+    notes = [f"the other {total - len(fields):,} are {shape_text(usual)}{usual_colour}"]
     if len(dataset.keys) > 1 and histogram.key:
         notes.append(f"the shapes are those of {words.data_key(histogram.key)}")
     first = case.lines.batching if is_sequence else places.reading_place(case, histogram.key)
     return Diagnosis(
-        f"{len(samples)} of {counted(histogram.total, 'sample')} {words.is_or_are(len(samples))} "
+        f"{len(samples)} of {counted(total, 'sample')} {words.is_or_are(len(samples))} "
         f"{shapes}{odd_colour if len(odd) == 1 else ''}, not {shape_text(usual)}",
         _PAD if is_sequence else _advice(usual, bool(colours)),
         [first, case.lines.data, case.lines.batching],

@@ -13,7 +13,8 @@ from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other
 from dryfit.evidence.graph import ANY, Shape
-from dryfit.lineage.axes import Axis, follow, operations
+from dryfit.lineage.axes import Axis, follow
+from dryfit.lineage.history import operations
 from dryfit.source import flow
 from dryfit.wording import shape_text
 

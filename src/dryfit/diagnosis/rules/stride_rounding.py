@@ -35,9 +35,8 @@ def explain(case: Case) -> Diagnosis | None:
     network, start = found.network, found.network.origin.size
     steps, deepest = grids.resizing(network), grids.deepest_stride(network)
     multiples = grids.nearest(start, lambda n: n % deepest == 0 and found.agree_at(n))
-    safe = multiples or grids.nearest(
-        start, lambda n: found.agree_at(n) and found.other_size(n) > 0
-    )
+    others = grids.nearest(start, lambda n: found.agree_at(n) and found.other_size(n) > 0)
+    safe = multiples or others
     trimming = [step for step in steps if grids.is_inexact(step)]
     rounding = [step for step in trimming if grids.factor(step) > 1]
     culprit = next(iter(rounding if multiples else trimming or steps), None)

@@ -17,7 +17,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.lineage import grids
-from dryfit.lineage.axes import Trail, unflattened
+from dryfit.lineage.axes import Trail
 from dryfit.source.project import called_name
 from dryfit.wording import counted, shape_text
 
@@ -161,7 +161,7 @@ def _in_all_samples(case: Case) -> Diagnosis | None:
     """An axis that the model passes through differs between the inputs and the targets."""
     if case.scored is None or set(case.scored[1].shape) <= set(case.scored[0].shape):
         return None  # the same sizes in another order are axis-order's
-    for mine, theirs in (inner for pair in case.pairs for inner in unflattened(*pair)):
+    for mine, theirs in (inner for pair in case.pairs for inner in grids.unflattened(*pair)):
         kept = all(t.size == t.origin.size and grids.stride(t) == 1 for t in (mine, theirs))
         in_samples = mine.origin.index > 0 and theirs.origin.index > 0
         if kept and in_samples and _are_two_keys(mine, theirs) and not mine.having("windowed"):

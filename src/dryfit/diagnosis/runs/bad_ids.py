@@ -11,7 +11,8 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Lookup, Loss
 from dryfit.evidence.graph import VOID_IDS, Op, Place, Tensor
 from dryfit.findings import Sample
-from dryfit.lineage.axes import Axis, follow, operations
+from dryfit.lineage.axes import Axis, follow
+from dryfit.lineage.history import operations
 from dryfit.source.sizes import Setting
 
 _Found = tuple[Sequence[Sample], list[int], bool]  # samples, ids, and whether all data was searched

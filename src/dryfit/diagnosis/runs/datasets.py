@@ -54,16 +54,12 @@ class Histogram(NamedTuple):
         return self.counts.most_common(1)[0][0]
 
     @property
-    def total(self) -> int:
-        return sum(self.counts.values())
-
-    @property
     def varies(self) -> bool:
         return len(self.counts) > 1
 
     @property
     def is_odd(self) -> bool:
-        return self.varies and self.counts[self.usual] >= ODD_SHARE * self.total
+        return self.varies and self.counts[self.usual] >= ODD_SHARE * self.counts.total()
 
 
 def gather(records: Iterable[Rows]) -> dict[int, Dataset]:

@@ -16,7 +16,8 @@ from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Shape
 from dryfit.findings import Sample
-from dryfit.lineage.axes import Trail, ancestors
+from dryfit.lineage.axes import Trail
+from dryfit.lineage.history import ancestors
 from dryfit.wording import shape_text
 
 _FEW_FILES = 3

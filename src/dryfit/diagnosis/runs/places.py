@@ -7,7 +7,8 @@ import itertools
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Layer, Op, Place, Tensor
-from dryfit.lineage.axes import Trail, operations
+from dryfit.lineage.axes import Trail
+from dryfit.lineage.history import operations
 from dryfit.source import flow, sizes
 from dryfit.source.locate import IMAGE_DECODERS, reads_a_file
 from dryfit.source.sizes import Setting
