@@ -35,7 +35,9 @@ class Judgement:
                 elif candidate is not None:
                     self.doubt = (caught.failure, candidate)
         if (failure := record.failure) is not None:
-            candidate = diagnose.explain(dataclasses.replace(self._base, failure=failure))
+            candidate = diagnose.explain(
+                dataclasses.replace(self._base, failure=failure, tested=record.case(failure).tested)
+            )
             if retry.is_trusted(failure, candidate, plan):
                 self.crash = candidate
             else:

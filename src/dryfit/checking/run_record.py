@@ -16,7 +16,16 @@ from dryfit.evidence.data import Tally
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.graph import Shape
 from dryfit.evidence.journal import MemoryJournal, Reader
-from dryfit.evidence.run import Closed, Ending, Failure, Gap, Progress, SampleFailure, Sources
+from dryfit.evidence.run import (
+    Closed,
+    Ending,
+    Failure,
+    Gap,
+    Progress,
+    SampleFailure,
+    Sources,
+    Tested,
+)
 from dryfit.source.project import Project
 
 if TYPE_CHECKING:
@@ -166,7 +175,9 @@ class RunRecord:
     def case(self, failure: Failure | None = None, name: str | None = None) -> Case:
         name = name or self.trainer_name
         datasets = functools.partial(self._datasets, name)
-        return Case(failure or Failure("", ""), Project(self.sources), datasets, os.getcwd())
+        tests = self.processes[name].all(Tested) if failure else []
+        tested, project = tests[-1] if tests else None, Project(self.sources)
+        return Case(failure or Failure("", ""), project, datasets, os.getcwd(), tested)
 
     def _datasets(self, name: str) -> Mapping[int, datasets.Dataset]:
         if name not in self._gathered:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -88,6 +88,17 @@ class Overflow:
     moment: Moment
     batch: Batch | None = None
     variables: tuple[Variable, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tested:
+    """The samples that fail the test which the failing step's data failed. The latest one counts.
+
+    Each row's `error` says what is wrong with it.
+    """
+
+    rows: Sequence[Row]
+    complete: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -143,15 +143,21 @@ def _stale_state(case: Case, op: Op) -> Diagnosis | None:
     if state.size == case.batch.size:
         return None  # the state is right for the batch, so the layer misreads its input
     made_at = places.definition_of(case, state.tensor)
-    return _diagnosis(case, wanted.size, state.size, "the hidden state", made_at)
+    # A helper that makes the state is told its size by its caller.
+    callers = (
+        at for at in (state.maker.at[1:2] if state.maker else ()) if at not in case.failure.at
+    )
+    return _diagnosis(case, wanted.size, state.size, "the hidden state", made_at, *callers)
 
 
-def _diagnosis(case: Case, size: int, stated: int, holder: str, made_at: Place | None) -> Diagnosis:
+def _diagnosis(
+    case: Case, size: int, stated: int, holder: str, made_at: Place | None, *more: Place
+) -> Diagnosis:
     dropping = ", or drop the last batch" if size < stated and _leftover(case) else ""
     return Diagnosis(
         f"{holder} is made for a batch of {stated}, but this batch has {size}",
         advice.SIZE_FROM_BATCH + dropping,
-        [made_at, case.lines.batching if dropping else None, case.raised_at],
+        [made_at, case.lines.batching if dropping else None, *more, case.raised_at],
         [_leftover(case)],
     )
 

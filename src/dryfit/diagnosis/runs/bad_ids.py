@@ -11,7 +11,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Lookup, Loss
 from dryfit.evidence.graph import VOID_IDS, Op, Place, Tensor
 from dryfit.findings import Sample
-from dryfit.lineage.axes import Axis, follow
+from dryfit.lineage.axes import Axis, Trail, follow
 from dryfit.lineage.history import operations
 from dryfit.source.sizes import Setting
 
@@ -23,19 +23,40 @@ def are_positions(op: Op) -> bool:
     return not op.id_input.fed and any(made.name == "arange" for made in operations(op.id_input))
 
 
-def limit_setting(case: Case, op: Op) -> Setting:
+def _table_trail(op: Op) -> Trail | None:
     table = op.inputs[0 if op.kind == "loss" else -1]
     axis = op.get(Loss).class_axis if op.kind == "loss" else op.get(Lookup).table_axis
-    if axis is not None and table.shape:
-        trail = follow(Axis(table, axis % table.ndim))
-        if trail.ending in ("made", "created"):
-            return places.origin_setting(case, trail)
+    return follow(Axis(table, axis % table.ndim)) if axis is not None and table.shape else None
+
+
+def limit_setting(case: Case, op: Op) -> Setting:
+    trail = _table_trail(op)
+    if trail is not None and trail.ending in ("made", "created"):
+        return places.origin_setting(case, trail)
     return places.op_setting(case, op, "limit", op.attrs.limit)
+
+
+def _into_own_rows(case: Case, op: Op, bad: list[int]) -> Diagnosis:
+    """Positions in the batch's own rows, as a graph's edges are. Each batch has its own limit."""
+    limit, worst = op.attrs.limit, bad[-1] if bad[-1] >= op.attrs.limit else bad[0]
+    from_one = ": if they count from 1, subtract 1" if bad == [limit] else ""
+    return Diagnosis(
+        f"position {worst} lies outside the {limit} rows that came with it",
+        f"keep each sample's positions below its own number of rows{from_one}",
+        [places.users_line(case, op), case.lines.data],
+        [f"{words.operation(op)} takes positions from 0 to {limit - 1} here"],
+        offenders.of_this_batch(case, _text(bad)),
+        samples_complete=False,
+        explains=op,
+    )
 
 
 def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") -> Diagnosis:
     limit, is_silent = op.attrs.limit, not case.failure.error
     allowed = (*op.attrs.allowed, *(VOID_IDS if is_silent else ()))
+    table, ids = _table_trail(op), op.id_input.ids
+    if table is not None and table.ending == "data" and table.origin.index == 0 and ids:
+        return _into_own_rows(case, op, list(ids.outside(limit, allowed)))
     samples, bad, complete = _in_dataset(case, op.id_input, limit, allowed)
     worst = bad[-1] if bad[-1] >= limit else bad[0]
     if op.get(Lookup).one_hot:

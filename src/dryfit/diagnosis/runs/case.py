@@ -13,7 +13,7 @@ from dryfit.evidence import cells, messages
 from dryfit.evidence.attributes import Loss, Other
 from dryfit.evidence.data import Batch
 from dryfit.evidence.graph import Op, Place, Tensor
-from dryfit.evidence.run import Failure, Trace
+from dryfit.evidence.run import Failure, Tested, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
 from dryfit.lineage.mismatch import Mismatch, find_mismatch
@@ -34,6 +34,7 @@ class Case:
     project: Project = field(default_factory=lambda: Project({}))
     datasets: Callable[[], Mapping[int, Dataset]] = dict
     folder: str = ""  # paths under it are shown relative to it
+    tested: Tested | None = None  # for the error that ended the run
     # Where nothing raised: the step's trace, and the output of the operation in question.
     trace: Trace | None = None
     output: Tensor | None = None

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.catalogue import CAUSES, Cause
 from dryfit.diagnosis.rule import Diagnosis, ask
+from dryfit.diagnosis.runs import datasets
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
-from dryfit.findings import Finding, Location, Operand, Severity, TrailStep, When
+from dryfit.findings import Finding, Location, Operand, Sample, Severity, TrailStep, When
 from dryfit.lineage.axes import Axis, follow
 
 _MOST_PLACES = 3
@@ -33,7 +34,17 @@ def explain(case: Case, names: Iterable[str] = CAUSES) -> Candidate | None:
     if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
         return None
     answers = ask({name: CAUSES[name].explain for name in names}, case, case.troubles)
-    return next((Candidate(case, CAUSES[name], found) for name, found in answers), None)
+    return next((Candidate(case, CAUSES[n], _as_tested(case, found)) for n, found in answers), None)
+
+
+def _as_tested(case: Case, found: Diagnosis) -> Diagnosis:
+    """An experiment names samples better than a rule can."""
+    if case.tested is None or not case.tested.rows:
+        return found
+    samples = datasets.in_order(
+        Sample(row.files, row.position, row.record, row.error) for row in case.tested.rows
+    )
+    return replace(found, samples=samples, samples_complete=case.tested.complete)
 
 
 def overflowing(base: Case, overflow: Overflow) -> Candidate | None:

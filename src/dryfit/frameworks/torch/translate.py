@@ -16,6 +16,9 @@ from dryfit.tracing.graph.recorder import Call
 
 _CONVOLUTION = re.compile(r"conv(_transpose)?(\d)d")
 _POOL = re.compile(r"_?(adaptive_)?(?:max|avg|lp)_pool(\d)d(?:_with_indices)?")
+_ALONG_AN_AXIS = (
+    "gather scatter scatter_ scatter_add scatter_add_ index_select index_add index_add_".split()
+)
 _BROADCASTING_LOSSES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div")
 
 
@@ -121,9 +124,12 @@ def _along_axis(name: str, given: _Arguments) -> Call:
     if not -len(given.shape) <= axis < len(given.shape):
         return Call(name, "other", [given.first, index])
     attrs = Lookup(limit=given.shape[axis], table_axis=axis % len(given.shape))
-    if name != "index_select":
+    if not name.startswith("index_"):
         attrs.expects = ((ANY,) * len(given.shape),)
-    return Call(name, "lookup" if name == "gather" else "other", [index, given.first], attrs)
+    added = arrays.arrays_in(given.args[3:4]) if "add" in name else []
+    return Call(
+        name, "lookup" if name == "gather" else "other", [index, *added, given.first], attrs
+    )
 
 
 def _class_loss(name: str, given: _Arguments) -> Call:
@@ -169,7 +175,7 @@ _RULES: dict[str, Callable[[str, _Arguments], Call]] = {
     **dict.fromkeys(("interpolate", "pixel_shuffle"), _interpolate),
     **dict.fromkeys(("batch_norm", "group_norm", "instance_norm"), _channel_norm),
     **dict.fromkeys(("layer_norm", "rms_norm"), _layer_norm),
-    **dict.fromkeys(("gather", "scatter", "scatter_", "index_select"), _along_axis),
+    **dict.fromkeys(_ALONG_AN_AXIS, _along_axis),
     **dict.fromkeys(("cross_entropy", "nll_loss"), _class_loss),
     **dict.fromkeys(("expand", "expand_as", "broadcast_to"), _expand),
     **dict.fromkeys(("scaled_dot_product_attention", "prelu"), _keeps_first_axes),
