@@ -63,9 +63,7 @@ class Process:
         ):
             return failure
         seen = sample_failures[0].failure
-        return dataclasses.replace(
-            failure, op=seen.op, at=seen.at, texts=seen.texts, code=seen.code
-        )
+        return dataclasses.replace(failure, op=seen.op, at=seen.at, texts=seen.texts)
 
 
 class RunRecord:

@@ -85,4 +85,5 @@ class Plan:
         return cls(compute=compute, budget=Budget(**given.pop("budget", {})), **given)
 
 
-REAL_RUN = Plan(full=True, shorten=False, real=True)
+# Searching the script's own data sets would run their code.
+REAL_RUN = Plan(full=True, shorten=False, real=True, budget=Budget(variable_search=0))

@@ -45,7 +45,6 @@ class Failure:
     at: Stack = ()
     op: Op | None = None
     texts: tuple[str, ...] = ()  # the source of each input of `op`; empty where unknown
-    code: str = ""  # the source of the expression that raised
     library: Library | None = None
     scoring: str = ""  # "loss" or "metrics", where it was raised inside one that Keras called
     chosen_at: Stack = ()  # where those were handed to Keras

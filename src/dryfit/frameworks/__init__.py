@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import REAL_RUN, Plan
 from dryfit.frameworks import hooks
-from dryfit.tracing import ending
+from dryfit.tracing.rehearsing import Rehearsing
 from dryfit.tracing.session import Session
+from dryfit.tracing.watching import Watching
 
 _sessions: list[Session] = []  # at most one; `end` is called with no handle on it
 
@@ -20,16 +21,21 @@ def begin(evidence_folder: str, *, main: bool) -> None:
     """Start gathering evidence. `main` is false in interpreters that the script starts."""
     with open(os.path.join(evidence_folder, "plan.json"), encoding="utf-8") as file:
         plan = Plan.from_json(file.read())
-    session = Session(Writer(evidence_folder, main=main), plan)
-    _sessions.append(session)
-    hooks.install(session, main=main)
+    journal = Writer(evidence_folder, main=main)
+    if plan.real:
+        _sessions.append(Watching(journal, plan))
+        hooks.attach(_sessions[0], hooks.WATCHING)
+    else:
+        _sessions.append(Rehearsing(journal, plan))
+        hooks.attach(_sessions[0], hooks.REHEARSING)
+        hooks.prepare_rehearsal(main=main)
     if not main:
         atexit.register(end_if_it_trained)
 
 
 def end(error: BaseException | None) -> bool:
     """Record how the script ended. False means that the error may be the rehearsal's doing."""
-    return ending.end(_sessions[0], error) if _sessions and not _sessions[0].is_forked else True
+    return _sessions[0].end(error) if _sessions and not _sessions[0].output.is_forked else True
 
 
 def end_if_it_trained() -> None:
@@ -39,15 +45,15 @@ def end_if_it_trained() -> None:
 
 
 @contextmanager
-def watching(journal: MemoryJournal) -> Iterator[Session | None]:
+def watching(journal: MemoryJournal) -> Iterator[Watching | None]:
     """Watch real training inside the block. None where dryfit is at work here already."""
     if _sessions:
         yield None
         return
-    session = Session(journal, REAL_RUN)
+    session = Watching(journal, REAL_RUN)
     _sessions.append(session)
     try:
-        hooks.attach(session)
+        hooks.attach(session, hooks.WATCHING)
         yield session
     finally:
         session.ending = True  # for wrapped functions that the program has kept

@@ -13,8 +13,10 @@ from dryfit.frameworks import readers
 from dryfit.patching.imports import after_import
 from dryfit.tracing.session import Session
 
+Adapters = dict[str, tuple[str, ...]]
+
 # The imported module, and the adapters' modules, each with an `install(session, module)`.
-_ADAPTERS = {
+REHEARSING: Adapters = {
     "torch": ("torch.operators", "torch.modules", "torch.loaders"),
     "tensorflow": ("tensorflow.operators", "tensorflow.functions", "tensorflow.datasets"),
     "jax": ("jax.operators", "jax.functions"),
@@ -23,23 +25,20 @@ _ADAPTERS = {
     "einops": ("einops",),
     "transformers": ("transformers",),
 }
+WATCHING = REHEARSING | {
+    "torch": ("torch.watch", "torch.loaders"),
+    "tensorflow": ("tensorflow.watch", "tensorflow.functions", "tensorflow.watched_datasets"),
+}
 
 
-# In real training, PyTorch's operators and modules are left alone until a crash.
-_WHEN_REAL = {"torch": ("torch.watch", "torch.loaders")}
-
-
-def attach(session: Session) -> None:
+def attach(session: Session, table: Adapters) -> None:
     session.patches.on_undo(session.files.watch())
     readers.install(session)
-    for framework, adapters in (_ADAPTERS | (_WHEN_REAL if session.plan.real else {})).items():
+    for framework, adapters in table.items():
         session.patches.after_import(framework, functools.partial(_attach, session, adapters))
 
 
-def install(session: Session, *, main: bool) -> None:
-    attach(session)
-    if session.plan.real:
-        return
+def prepare_rehearsal(*, main: bool) -> None:
     # Replayed steps are many tiny operations. On a busy machine, threads that spin while they
     # wait make each of those cost milliseconds.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -101,6 +101,11 @@ def user_stack(frame: FrameType | None = None) -> Stack:
     return locate(callers(frame or sys._getframe(1)))[0]
 
 
+def users_places(lines: Iterable[tuple[str, int]]) -> Stack:
+    """The user's among some files and lines."""
+    return tuple(_place(file, line) for file, line in lines if owner_of(file) == "user")
+
+
 @functools.cache
 def _place(file: str, line: int) -> Place:
     if (start := _cell_places.get(file)) is not None:
@@ -149,6 +154,13 @@ def is_users(function: Any) -> bool:
             return True
         function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
     return False
+
+
+def is_of_users_class(value: object) -> bool:
+    """Whether even a look at the value could run the user's code."""
+    module = type(value).__module__
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return module == "__main__" or (isinstance(file, str) and owner_of(file) == "user")
 
 
 def is_called_from(package: str, depth: int = 8) -> bool:

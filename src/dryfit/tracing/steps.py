@@ -1,25 +1,22 @@
-"""Count training steps, and keep what each one showed."""
+"""Count the steps of a run, and tell where in it each one stands."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from dryfit.evidence.data import Field
-from dryfit.evidence.graph import Ids, Op, Place
-from dryfit.evidence.run import Moment, Overflow, Phase, Trace
+from dryfit.evidence.graph import Place, Tensor
+from dryfit.evidence.plan import Clock, Plan
+from dryfit.evidence.run import Moment, Phase
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery
-from dryfit.tracing.failure import frame_values
-from dryfit.tracing.policy.id_limits import IdLimits, is_overflow
-
-if TYPE_CHECKING:
-    from dryfit.tracing.session import Session
-
-_MOST_TRACES = 40
-_MOST_OVERFLOWS = 10
+from dryfit.tracing.graph.recorder import Recorder
+from dryfit.tracing.output import Output
+from dryfit.tracing.policy.id_limits import IdLimits
 
 
 @dataclass(eq=False)
@@ -41,7 +38,18 @@ class Step:
 
 
 class Steps:
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        output: Output,
+        recorder: Recorder,
+        plan: Plan,
+        now: Clock,
+        on_begin: Callable[[Step], None],
+        on_finish: Callable[[Step, Sequence[Tensor]], None],
+    ) -> None:
+        self.now = now
+        # Above zero while a framework runs its own step, which another adapter must leave alone.
+        self.managed = 0
         self.current: Step | None = None
         self.count = 0
         self.computed = 0
@@ -49,23 +57,21 @@ class Steps:
         self.compute_seconds = 0.0
         self.optional_seconds = 0.0
         self.uncomputed_shapes: set[int] = set()
+        self.shortened_passes = 0
         self.faithful = True  # nothing has been replayed or shortened
         self.overflows: set[Place | None] = set()
         self.limits = IdLimits()
-        self._session = session
+        self._output, self._recorder, self._plan = output, recorder, plan
+        self._on_begin, self._on_finish = on_begin, on_finish
         self._epoch: int | None = None
         self._in_phase: Counter[str] = Counter()
         self._usual_size: dict[str, int | None] = {}
         self._alike: dict[str, tuple[Field, ...]] = {}
         self._short_size: dict[str, int] = {}
-        self._traced: set[tuple[str, Place | None]] = set()
-        self._traces = 0
 
     def begin(self, phase: Phase, delivery: Delivery, limits: IdLimits | None = None) -> Step:
         self.finish()
-        session, feed = self._session, delivery.feed
-        session.files.training = True
-        session.files.take_recent()
+        feed, plan = delivery.feed, self._plan
         delivery.claimed = True
         delivery.batch = dataclasses.replace(delivery.batch, given_at=frames.user_stack())
         if feed is None:
@@ -73,28 +79,20 @@ class Steps:
         else:
             feed.phase = phase
             self._epoch = delivery.epoch if phase == "train" else self._epoch
-        step = Step(self.moment(phase, delivery), delivery, limits or self.limits, session.now())
-        plan = session.plan
+        step = Step(self.moment(phase, delivery), delivery, limits or self.limits, self.now())
         step.forced = plan.full or any(low <= self.count <= high for low, high in plan.compute)
-        if (
-            feed is not None
-            and not plan.real
-            and feed.novelty.judge(delivery.batch.fields) == "new"
-        ):
-            feed.novelty.learn(delivery.batch.fields)
-            step.novel = True
         self.current = step
         self.count += 1
         self._in_phase[phase] += 1
-        session.recorder.step = self.count
-        session.on_step(step)
+        self._recorder.step = self.count
+        self._on_begin(step)
         return step
 
     def moment(self, phase: Phase, delivery: Delivery | None) -> Moment:
         fed = delivery is not None and delivery.feed is not None
         step = delivery.position if delivery and fed else self._in_phase[phase]
         epoch = delivery.epoch if delivery and fed and phase == "train" else self._epoch
-        return Moment(phase, epoch, step, self._session.rank, self.count)
+        return Moment(phase, epoch, step, self._output.rank, self.count)
 
     def rename_phase(self, phase: Phase) -> None:
         """A training step may open with a call that looks like inference, such as a teacher's."""
@@ -123,6 +121,18 @@ class Steps:
         if self.current is not None:
             self.current.forward_only = True
 
+    def mark_pass_shortened(self) -> None:
+        self.faithful = False
+        self.shortened_passes += 1
+
+    @contextmanager
+    def managing(self) -> Iterator[None]:
+        self.managed += 1
+        try:
+            yield
+        finally:
+            self.managed -= 1
+
     def mark_training(self) -> None:
         if self.current is not None and not self.current.trains:
             self.current.trains = True
@@ -131,54 +141,11 @@ class Steps:
     def finish(self) -> None:
         """Close the current step. It is known to have passed only now that the script goes on."""
         step, self.current = self.current, None
-        recorder = self._session.recorder
-        outputs, recorder.outputs = recorder.outputs, []
-        if step is None:
-            return
-        if step.computed:
-            self.compute_seconds += self._session.now() - step.started
-        if step.error is not None:
-            self._session.failures.swallowed(step)
-            return
-        if self._session.plan.real:
-            return
-        sites = {(t.op.name, t.op.at[0] if t.op.at else None) for t in outputs if t.op}
-        if (step.novel and self._traces < 2) or not sites <= self._traced:
-            self._traced |= sites
-            step.limits.note_screening(outputs)
-            if self._traces < _MOST_TRACES and outputs:
-                self._traces += 1
-                self._session.write_with_sources(
-                    Trace(tuple(outputs), step.moment, step.delivery.batch)
-                )
-        for op, ids in step.limits.broken(step.delivery.batch.fields):
-            if op.id_input.whole and op.id_input.ids is None:
-                self._overflow(op, ids, step)
-
-    def on_limit(self, op: Op) -> None:
-        step, ids = self.current, op.id_input.ids
-        if step is None or self._session.plan.real:
-            return
-        step.limits.learn(op)
-        if ids is not None and is_overflow(ids, op.attrs.limit):
-            step.limits.note_screening(self._session.recorder.outputs)
-            self._overflow(op, ids, step)
-
-    def _overflow(self, op: Op, ids: Ids, step: Step) -> None:
-        place = op.at[0] if op.at else None
-        if place in self.overflows or len(self.overflows) >= _MOST_OVERFLOWS:
-            return
-        if not step.limits.is_screened(op):
-            self.overflows.add(place)
-            loose = step.delivery.feed is None
-            with self._session.recorder.paused():
-                variables = frame_values.variables(
-                    frame_values.running_frames(),
-                    op,
-                    self._session.plan.budget.variable_search * loose,
-                )
-            batch = step.delivery.batch
-            self._session.write_with_sources(Overflow(op, ids, step.moment, batch, variables))
+        outputs, self._recorder.outputs = self._recorder.outputs, []
+        if step is not None:
+            if step.computed:
+                self.compute_seconds += self.now() - step.started
+            self._on_finish(step, outputs)
 
     def _fill_in_sizes(self, phase: Phase, delivery: Delivery) -> None:
         size = delivery.batch.size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import shlex
 import sys
 from collections.abc import Sequence
@@ -16,8 +17,7 @@ from dryfit.evidence.journal import MemoryJournal
 from dryfit.findings import Report
 from dryfit.report.phrases import cause_text
 from dryfit.report.text import tell
-from dryfit.tracing import ending
-from dryfit.tracing.session import Session
+from dryfit.tracing.watching import Watching
 
 
 class Watch:
@@ -27,7 +27,7 @@ class Watch:
         self._destinations, self._command = destinations, command
         self._journal = MemoryJournal()
         self._cleanup = ExitStack()
-        self._session: Session | None = None
+        self._session: Watching | None = None
 
     def __enter__(self) -> None:
         self._session = self._cleanup.enter_context(frameworks.watching(self._journal))
@@ -43,13 +43,14 @@ class Watch:
     def explain(self, error: BaseException | None) -> Report | None:
         """Report on how the program has ended, and go on watching."""
         session = self._session
-        if session is None or session.is_forked:
+        if session is None or session.output.is_forked:
             return None
+        generator = random.getstate()  # Rich draws from it as it is imported
         try:
             from dryfit.checking.run_record import RunRecord
             from dryfit.watching import crash_report
 
-            ending.end(session, error)
+            session.end(error)
             outcome = crash_report.conclude(RunRecord(self._journal), self._command or _own_check())
             crash_report.deliver(outcome, self._destinations)
         except Exception as bug:  # it must not take the place of the program's own error
@@ -57,6 +58,7 @@ class Watch:
             tell([f"could not explain this error ({bug!r})"])
             return None
         finally:
+            random.setstate(generator)
             self._journal.clear()
             session.resume()
         return outcome.report

@@ -10,7 +10,6 @@ import types
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -42,6 +41,7 @@ class Transforms:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.running: StepFunction | None = None
+        self.traces = False  # the running function's operations are to be recorded
         self.data_keys: dict[Any, str] = {}  # which of its arguments are the batch
         # JAX finds compiled code by the function, so one function must always get one wrapper.
         self._wrappers: SideTable[Callable[..., Any]] = SideTable()
@@ -71,9 +71,9 @@ class Transforms:
         plain = functools.partial(original, function, *args, **options)
         if not frames.is_users(function):
             return plain()
-        # Unless it is jitted it runs at every step, which real training cannot afford to trace.
-        inner = function if self.session.plan.real else self._labelling(function)
-        return StepFunction(self, plain, original(inner, *args, **options), differentiates=True)
+        return StepFunction(
+            self, plain, original(self._labelling(function), *args, **options), differentiates=True
+        )
 
     def _labelling(self, function: Any) -> Callable[..., Any]:
         """The step's function sees tracers, so they are told apart as its arguments were."""
@@ -92,7 +92,7 @@ class Transforms:
             with self.session.bookkeeping("labelling a JAX step's arguments"):
                 if keys:
                     self._label(arrays.by_position_and_name(args, kwargs), keys)
-            with self.session.recording() if self.running else nullcontext():
+            with self.session.recorder.activated(self.traces):
                 return held()(*args, **kwargs)  # type: ignore[misc]
 
         functools.update_wrapper(labelled, function, updated=())
@@ -133,7 +133,7 @@ class StepFunction:
         replayable = not differentiates and not transforms.session.plan.full
         self._recording = RecordedStep() if replayable else None
         self._policy: StepPolicy | None = None
-        self._describer = transforms.session.describer()
+        self._describer = transforms.session.feeds.new_describer()
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "_inner"), name)
@@ -162,7 +162,7 @@ class StepFunction:
             return self._inner(*args, **kwargs)
         traced = any(isinstance(leaf, Tracer) for leaf in leaves)
         elsewhere = threading.current_thread() is not threading.main_thread()
-        if traced or transforms.running or session.managed or session.ending or elsewhere:
+        if traced or transforms.running or session.steps.managed or session.ending or elsewhere:
             with session.recorder.standing_in(leaves):
                 return self._inner(*args, **kwargs)
         return self._step(args, kwargs)
@@ -173,7 +173,7 @@ class StepFunction:
         data = _batch_among(given)
         if not data and not self._trains and self._policy is not None:
             return self._inner(*args, **kwargs)
-        policy = self._policy = self._policy or StepPolicy(session)
+        policy = self._policy = self._policy or session.new_policy()
         keys = {position: f"batch[{n}]" for n, position in enumerate(data)}
         with session.recorder.paused():
             fields = self._describer.fields(tuple(data.values()))
@@ -181,16 +181,18 @@ class StepFunction:
         step = session.steps.begin(
             "train" if self._trains else "validation", delivery, policy.limits
         )
-        transforms.running, transforms.data_keys = self, keys
+        # Unless it is jitted it runs at every step, and real training cannot afford to trace all.
+        traces = session.recorder.active or not (self._differentiates and policy.has_seen(fields))
+        transforms.running, transforms.traces = self, traces
+        transforms.data_keys = keys if traces else {}
         try:
             return self._compute_or_replay(policy, step, fields, args, kwargs)
         except Exception as error:
             step.error = error
-            if session.plan.real and self._differentiates:
-                session.failures.probe(error, lambda: self._inner(*args, **kwargs))
             raise
         finally:
-            transforms.running, transforms.data_keys, step.over = None, {}, True
+            transforms.running, transforms.traces, transforms.data_keys = None, False, {}
+            step.over = True
             if self._trains:
                 session.steps.rename_phase("train")
                 session.steps.mark_training()

@@ -26,7 +26,7 @@ def install(session: Session, _: Any) -> None:
     session.patches.wrap(private.Primitive, "bind", tracer.bind)
     session.patches.wrap(private.traceback_util, private.TRACEBACK_FILTER, keep_frames)
     session.failures.extractors.append(tracer.failed_call)
-    session.recorder.weight_of.append(tracer.beneath)
+    session.recorder.recognisers.append(tracer.beneath)
 
 
 class _Depth(threading.local):
@@ -53,7 +53,7 @@ class PrimitiveTracer:
         self._depth = _Depth()
 
     def bind(self, original: Any, primitive: Any, /, *args: Any, **params: Any) -> Any:
-        if not self._session.records or self._depth.value or self._recorder.thread.paused:
+        if not self._recorder.active or self._depth.value or self._recorder.thread.paused:
             return original(primitive, *args, **params)
         self._depth.value += 1  # transformations bind again for each level of tracers
         try:

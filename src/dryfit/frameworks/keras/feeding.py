@@ -6,7 +6,6 @@ import functools
 import inspect
 import itertools
 import threading
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,7 +37,9 @@ class Feedings:
         self._session = session
         self._numbers: SideTable[int] = SideTable()
         self._count = itertools.count(1)
-        self._describer = Describer()
+        self._describer = session.feeds.new_describer()
+        self._followed: SideTable[FeedState] = SideTable()
+        self._wrapped: SideTable[bool] = SideTable()
 
     def begin(self, x: Any, y: Any, batch_size: int | None) -> tuple[Feeding, Any]:
         """The feeding, and what to hand Keras in place of `x`."""
@@ -59,11 +60,15 @@ class Feedings:
         feed = self._feed(type(x).__name__, x)
         if hasattr(x, "collate_fn"):
             feed.itemised, feed.read_rest = True, lambda: iter(())  # its own adapter counts it
-        elif hasattr(x, "__getitem__"):
+        elif hasattr(x, "__getitem__") and self._session.reruns:
             feed.restarts = feed.finite = True
-            # Real training may move on to other data, and must be able to free this.
-            held = weakref.proxy(x) if self._session.plan.real and hasattr(x, "__weakref__") else x
-            feed.read_rest = functools.partial(self._read_all, feed, held)
+            feed.read_rest = functools.partial(self._read_all, feed, x)
+        elif frames.is_users(getattr(type(x), "__getitem__", None)):
+            feed.itemised = True
+            self._followed.set(x, feed)
+            if self._wrapped.get(type(x)) is None:
+                self._wrapped.set(type(x), True)
+                self._session.patches.wrap(type(x), "__getitem__", self._get_batch)
         return Feeding(feed), x
 
     def explain(self, error: Exception, feeding: Feeding) -> None:
@@ -90,6 +95,25 @@ class Feedings:
             batch_size=size,
             dataset=number and ("keras", number),
         )
+
+    def _get_batch(self, original: Any, batches: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A PyDataset that may not be read again has its samples noted as Keras reads them."""
+        session, feed = self._session, self._followed.get(batches)
+        if feed is None or session.files.is_collecting:
+            return original(batches, *args, **kwargs)
+        with session.files.collecting() as files:
+            try:
+                batch = original(batches, *args, **kwargs)
+            except Exception as error:
+                note_on(error).files = tuple(files)
+                raise
+        with session.bookkeeping("describing a PyDataset's batch"):
+            rows = rows_of_batch(self._describer, batch, files, None)
+            if not files and args and type(args[0]) is int:
+                start = args[0] * max(len(rows), feed.usual_size or 0)
+                rows = [row._replace(position=start + n) for n, row in enumerate(rows)]
+            session.feeds.enter(feed, rows, session.files.read_at)
+        return batch
 
     def _read_all(self, feed: FeedState, batches: Any) -> Iterator[Row]:
         """Every sample of a PyDataset or Sequence. One bad batch does not end the search."""
@@ -120,7 +144,7 @@ class _GeneratorProxy:
     def batches(self) -> Iterator[Any]:
         while (made := self._next()) is not None:
             batch, rows = made
-            if self._feed.unseen or self._session.ending:
+            if self._session.feeds.wants_samples(self._feed) or self._session.ending:
                 self._session.feeds.enter(self._feed, rows, self._session.files.read_at)
             yield batch
 
@@ -142,7 +166,7 @@ class _GeneratorProxy:
                 note = note_on(error)
                 note.stage, note.files = "sample", tuple(files)
                 raise
-            if self._feed.unseen or session.ending:
+            if session.feeds.wants_samples(self._feed) or session.ending:
                 with session.bookkeeping("describing a generator's batch"):
                     # An endless generator repeats its samples, and only their files show it.
                     start = None if files else self._position

@@ -18,7 +18,7 @@ from dryfit.tracing.side_table import SideTable
 
 
 def install(session: Session, keras: Any) -> None:
-    layers = Layers(session)
+    layers = Layers(session, on_torch=keras.backend.backend() == "torch")
     session.patches.wrap(keras.layers.Layer, "__init__", layers.note_construction)
     session.patches.wrap(keras.layers.Layer, "__call__", layers.call)
     session.patches.wrap(keras.losses.Loss, "__call__", layers.loss)
@@ -35,11 +35,13 @@ def install(session: Session, keras: Any) -> None:
         session.patches.wrap(
             private.part(keras, "saving.saving_lib"), "_raise_loading_failure", layers.load_failed
         )
-        session.recorder.weight_of.append(lambda array: _weight(array, keras))
+        session.recorder.recognisers.append(lambda array: _weight(array, keras))
 
 
 class Layers:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, on_torch: bool) -> None:
+        # `torch.compile` must not meet the recorder. Elsewhere it costs little beside a layer.
+        self._always = not on_torch
         self._session = session
         self._recorder = session.recorder
         self._built_at: SideTable[Stack] = SideTable()
@@ -64,9 +66,7 @@ class Layers:
         return self._layers.set(layer, Layer(name, kind, built_at, arguments, built_in))
 
     def call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not self._session.records and not _are_symbolic(args):
-            return self._untraced(original, layer, args, kwargs)
-        if self._recorder.thread.paused:
+        if not self._records(args):
             return original(layer, *args, **kwargs)
         inputs = arrays.arrays_in([*args, *kwargs.values()])
         if not inputs:
@@ -90,18 +90,21 @@ class Layers:
                     self._recorder.record(Call(type(layer).__name__, "other", inputs), unknown)
             return output
 
-    def _untraced(self, original: Any, layer: Any, args: Any, kwargs: Any) -> Any:
-        """In real training, a layer is traced only if it fails."""
-        try:
-            return original(layer, *args, **kwargs)
-        except Exception as error:
-            self._session.failures.probe(error, lambda: layer(*args, **kwargs))
-            raise
+    def _records(self, args: Any) -> bool:
+        wanted = self._always or self._recorder.active or _are_symbolic(args)
+        return wanted and not self._recorder.thread.paused
+
+    def _recognise_prediction(self, array: Any) -> None:
+        """To build a loss or metric, Keras hands it a placeholder for the model's output."""
+        if arrays.is_array(array) and self._recorder.known(array) is None:
+            latest = next((t for t in reversed(self._recorder.outputs) if t.learned), None)
+            if latest is not None and latest.shape == arrays.shape_of(array):
+                self._recorder.bind(array, latest)
 
     def _as_one_operation(self, run: Callable[[], Any], describe: Callable[[], Any]) -> Any:
         session = self._session
         try:
-            with session.whole_layer():
+            with session.recorder.whole_layer():
                 output = run()
         except Exception as error:
             with session.bookkeeping("describing a failed Keras layer"):
@@ -166,10 +169,9 @@ class Layers:
         def run() -> Any:
             return original(loss, y_true, y_pred, *args, **kwargs)
 
-        if not self._session.records:
-            return self._untraced(original, loss, (y_true, y_pred, *args), kwargs)
-        if self._recorder.thread.paused:
+        if not self._records(()):
             return run()
+        self._recognise_prediction(y_pred)
         call = translate.loss_call(loss, y_true, y_pred)
         try:
             if call is not None:
@@ -199,6 +201,7 @@ class Layers:
             pair, name = arrays.arrays_in(args[:2]), type(metric).__name__
             built_in = "keras.src." in type(metric).__module__ and name != "MeanMetricWrapper"
             if built_in and len(pair) == 2 and not self._recorder.thread.paused:
+                self._recognise_prediction(pair[1])
                 call = translate.paired_call(name, pair[0], pair[1], {})
                 self._session.failures.blame(error, call, fallback=True)
             raise
@@ -211,8 +214,6 @@ class Layers:
             return original(*args, **kwargs)
 
     def assign(self, original: Any, variable: Any, value: Any) -> Any:
-        if self._session.probing and self._session.plan.real:
-            return value
         try:
             return original(variable, value)
         except ValueError as error:

@@ -60,7 +60,7 @@ class _StepFunction(StandIn):
     """Draws each batch itself, then hands it on through an iterator of the same signature."""
 
     def __call__(self, iterator: Any) -> Any:
-        if self._session.plan.real:  # another iterator could make it build another graph
+        if not self._session.replays:  # another iterator could make it build another graph
             run = functools.partial(self.inner, iterator)
             return self._runner.unseen_step(self._model, self._method, iterator, run)
         try:

@@ -45,7 +45,7 @@ class StandIn:
     ) -> None:
         self.inner = inner
         self._runner, self._session, self._model, self._method = runner, session, model, method
-        self._memory = Memory(StepPolicy(session))
+        self._memory = Memory(session.new_policy())
 
 
 class StepRunner:
@@ -54,10 +54,10 @@ class StepRunner:
     def __init__(self, session: Session, keras: Any, *, compiles: bool) -> None:
         self.feedings = Feedings(session)
         self.pending: Feeding | None = None  # whose batch the next step function will take
-        self._session, self._keras = session, keras
+        self._session = session
         self._compiles = compiles  # into a graph, which must be probed to be traced
         self._compiled_at: SideTable[Stack] = SideTable()
-        self._describer = session.describer()
+        self._describer = session.feeds.new_describer()
         session.patches.wrap(keras.Model, "compile", self._compile)
         for method in PHASES:
             session.patches.wrap(keras.Model, f"{method}_on_batch", self._on_batch)
@@ -65,7 +65,7 @@ class StepRunner:
     def _compile(self, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Steps run one at a time so that each batch is seen. The place chose the metrics."""
         self._compiled_at.set(model, frames.user_stack())
-        if not self._session.plan.real:
+        if self._session.replays:
             kwargs.pop("steps_per_execution", None)
         with self._session.recorder.paused():
             return original(model, *args, **kwargs)
@@ -97,8 +97,8 @@ class StepRunner:
         session, feed = self._session, feeding.feed
         feed.begin_pass()
         for step in steps:
-            if feeding.has_whole_pass and feed.position and session.may_shorten:
-                session.shortened()
+            if feeding.has_whole_pass and feed.position and session.shortens_pass(feed):
+                session.steps.mark_pass_shortened()
                 return
             self.pending = feeding
             yield step
@@ -149,9 +149,9 @@ class StepRunner:
         step = session.steps.begin(PHASES[method], delivery)
         step.over = True
         session.steps.mark_computed()
-        session.managed += 1
         try:
-            return compute()
+            with session.steps.managing():
+                return compute()
         except StopIteration:
             raise
         except Exception as error:
@@ -161,16 +161,14 @@ class StepRunner:
                 self.feedings.explain(error, feeding)
             elif self._compiles:
                 python_step = getattr(model, f"{method}_step")
-                session.failures.probe(
-                    error,
+                session.probe(
                     lambda: _probing().run_eagerly(
                         session, python_step, self.whole(next(iterator)), delivery
                     ),
+                    error,
                 )
             self.annotate(error, model, step, feeding)
             raise
-        finally:
-            session.managed -= 1
 
     def delivery(self, data: Any, feeding: Feeding | None) -> Delivery:
         files = self._session.files.take_recent()
@@ -183,7 +181,7 @@ class StepRunner:
     ) -> tuple[Any, bool]:
         """The step's logs or outputs, and whether they were computed."""
         session, feeding, self.pending = self._session, self.pending, None
-        if session.managed or session.ending:
+        if session.steps.managed or session.ending:
             return compute(), True
         with session.recorder.paused():
             data = self.whole(data)
@@ -196,7 +194,8 @@ class StepRunner:
         choice = memory.policy.choose(step, fields, careful=method == "predict")
         fits = memory.result_for == ([f.shape for f in fields] if method == "predict" else True)
         # Keras resets its metrics before each pass, and would report a loss of 0.
-        opens_pass = delivery.position == 0 and not session.may_shorten
+        feed = delivery.feed
+        opens_pass = feed is not None and not delivery.position and not session.shortens_pass(feed)
         step.over = True
         if choice == "replay" and fits and fields and not opens_pass:
             memory.policy.replaying(fields)
@@ -221,32 +220,28 @@ class StepRunner:
         compute: Callable[[], Any],
     ) -> Any:
         session, python_step = self._session, getattr(model, f"{method}_step")
-        session.managed += 1
+        recorder = session.recorder
         try:
             if not self._compiles:
-                session.recorder.label(data, step.delivery)
-            with session.recorder.paused(self._compiles):
+                recorder.label(data, step.delivery)
+            is_eager = not self._compiles and not model.jit_compile
+            with (
+                session.steps.managing(),
+                recorder.paused(self._compiles),
+                recorder.activated(is_eager),
+            ):
                 result = compute()
-            if self._compiles and not memory.probed and not session.plan.real:
+            if self._compiles and not memory.probed:
                 memory.probed = True
                 _probing().trace_passed_step(session, python_step, data)
             return result
         except Exception as error:
             with session.bookkeeping("tracing a failed Keras step"):
-                if self._compiles and not session.failures.has_repeated(error):
+                if self._compiles:
                     _probing().trace_failed_step(session, error, python_step, data, step.delivery)
-                elif not self._compiles and session.plan.real and not note_on(error).op:
-                    self._offer_rerun(error, python_step, data)
                 self.annotate(error, model, step, feeding)
             memory.error = error
             raise
-        finally:
-            session.managed -= 1
-
-    def _offer_rerun(self, error: Exception, python_step: Any, data: Any) -> None:
-        """On PyTorch a step takes only its batch. On JAX it was traced as it was compiled."""
-        if self._keras.backend.backend() == "torch":
-            self._session.failures.probe(error, lambda: python_step(data))
 
     def annotate(self, error: Exception, model: Any, step: Step, feeding: Feeding | None) -> None:
         step.error = error

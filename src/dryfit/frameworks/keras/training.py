@@ -10,6 +10,7 @@ from dryfit.frameworks.keras import private
 from dryfit.frameworks.keras.feeding import Feeding
 from dryfit.frameworks.keras.stepping import PHASES, StandIn, StepRunner
 from dryfit.tracing import frames
+from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -54,7 +55,7 @@ class Training:
         @functools.wraps(step)
         def labelled(state: Any, data: Any) -> Any:
             self._session.recorder.label(data, None)
-            with self._session.recording():
+            with self._session.recorder.activated():
                 return step(state, data)
 
         return original(model, labelled, *args, **kwargs)
@@ -88,11 +89,13 @@ class Training:
 
     def build(self, original: Any, model: Any, iterator: Any = None, data_batch: Any = None) -> Any:
         """JAX and PyTorch meet most faults here, on placeholders that have no descent."""
-        session, taken = self._session, [data_batch]
+        session, recorder, taken = self._session, self._session.recorder, [data_batch]
         feeding = self._feedings.get(iterator) if iterator is not None else None
         try:
-            with session.recorder.paused():
-                return original(model, iterator and _recording(iterator, taken), data_batch)
+            # Where it cannot be run again on the batch, its placeholders stand in for that.
+            with recorder.paused(session.reruns), recorder.activated(), recorder.standing_in(()):
+                self._stand_in(data_batch)
+                return original(model, iterator and self._drawing(iterator, taken), data_batch)
         except Exception as error:
             if taken[-1] is not None:
                 with session.bookkeeping("tracing a model's first call"):
@@ -125,15 +128,21 @@ class Training:
             model.compute_loss(x, y, predicted, weights)
             model.compute_metrics(x, y, predicted, weights)
 
-        session.failures.probe(error, eagerly)
+        session.probe(eagerly, error)
         self._runner.annotate(error, model, step, feeding)
 
+    def _drawing(self, iterator: Any, taken: list[Any]) -> Iterator[Any]:
+        """The same steps, with each batch drawn here so that it can be kept."""
+        for begin, end, batches in iterator:
+            taken.append(batches[0] if isinstance(batches, (list, tuple)) else next(batches))
+            self._stand_in(taken[-1])
+            yield begin, end, taken[-1:]
 
-def _recording(iterator: Any, taken: list[Any]) -> Iterator[Any]:
-    """The same steps, with each batch drawn here so that it can be kept."""
-    for begin, end, batches in iterator:
-        taken.append(batches[0] if isinstance(batches, (list, tuple)) else next(batches))
-        yield begin, end, taken[-1:]
+    def _stand_in(self, batch: Any) -> None:
+        recorder = self._session.recorder
+        if not recorder.thread.paused:
+            recorder.label(batch, None)
+            recorder.thread.stand_ins = [*map(recorder.entry, arrays.arrays_in(batch))]
 
 
 class _StepFunction(StandIn):

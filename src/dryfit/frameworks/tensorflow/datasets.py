@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 import re
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,15 +13,13 @@ from typing import Any
 import tensorflow as tf
 
 from dryfit.evidence import messages
-from dryfit.evidence.columns import RowBlock
-from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
 from dryfit.frameworks.tensorflow import private, replicas
 from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, stages
 from dryfit.frameworks.tensorflow.signatures import first_misfit
 from dryfit.system.paths import slashed
 from dryfit.tracing import frames
-from dryfit.tracing.data.feeds import FeedState
+from dryfit.tracing.data.feeds import FeedState, SampleReader
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -35,7 +31,11 @@ _ADAPTING = re.compile(r"data_adapter|python/distribute/|multi_device_iterator")
 
 
 def install(session: Session, _: Any) -> None:
-    datasets = session.adapters["tf.data"] = Datasets(session)
+    follow(session, Datasets(session))
+
+
+def follow(session: Session, datasets: Datasets) -> None:
+    session.adapters["tf.data"] = datasets
     session.patches.wrap(private.DatasetV2, "__init__", datasets.note_construction)
     session.patches.wrap(private.DatasetV2, "from_generator", datasets.wrap_generator)
     session.patches.wrap(private.DatasetV2, "__iter__", datasets.begin_pass)
@@ -58,7 +58,6 @@ class Datasets:
         self._built_at: SideTable[Stack] = SideTable()
         self._generators: SideTable[Callable[[], Iterator[Any]]] = SideTable()
         self._numbers: SideTable[int] = SideTable()
-        self._latest: Any = None
         self._count = itertools.count(1)
         self._passes: SideTable[Pass] = SideTable()
         self._whole: set[tuple[FeedState, Stack]] = set()
@@ -100,8 +99,10 @@ class Datasets:
 
         dataset = original(watched, *args, **kwargs)
         signature.append(dataset.element_spec)
-        given = [tf.constant(value).numpy() for value in kwargs.get("args") or ()]
-        self._generators.set(dataset, lambda: iter(generator(*given)))
+        arguments = kwargs.get("args") or ()
+        self._generators.set(
+            dataset, lambda: iter(generator(*(tf.constant(value).numpy() for value in arguments)))
+        )
         return dataset
 
     def _check(self, value: Any, signature: Any, at: Stack, inferred: bool) -> None:
@@ -131,14 +132,11 @@ class Datasets:
         )
         feed.restarts, feed.batched = True, batching is not None
         feed.finite = not any(map(self._generators.get, stages(dataset)))
-        # Real training may move on to other data, and must be able to free all but the latest.
-        self._latest, weak = dataset, weakref.ref(dataset)
-        held = weak if self._session.plan.real else lambda: dataset
-        feed.read_rest = functools.partial(self._walk, held, feed)
+        feed.read_rest = self._reader(dataset, feed)
         return feed
 
-    def _walk(self, held: Callable[[], Any], feed: FeedState) -> Iterator[Row | RowBlock]:
-        return Walk(self._session, self._generators.get).rows(held(), feed)
+    def _reader(self, dataset: Any, feed: FeedState) -> SampleReader:
+        return lambda: Walk(self._session, self._generators.get).rows(dataset, feed)
 
     whole = staticmethod(replicas.whole)
 
@@ -158,7 +156,7 @@ class Datasets:
     def begin_pass(self, original: Any, dataset: Any) -> Any:
         session = self._session
         in_main = threading.current_thread() is threading.main_thread()
-        busy = session.ending or session.managed or session.recorder.thread.paused
+        busy = session.ending or session.steps.managed or session.recorder.thread.paused
         with session.recorder.paused():  # a strategy starts passes of its own in there
             iterator = original(dataset)
         if busy or not in_main or not tf.executing_eagerly() or frames.is_called_from("keras", 12):
@@ -175,8 +173,8 @@ class Datasets:
         if current is None or session.probing or not tf.executing_eagerly():
             return original(iterator)
         feed = current.feed
-        if current.repeated and feed.position and session.may_shorten:
-            session.shortened()
+        if current.repeated and feed.position and session.shortens_pass(feed):
+            session.steps.mark_pass_shortened()
             raise StopIteration
         try:
             with session.recorder.paused():

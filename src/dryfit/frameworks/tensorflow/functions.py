@@ -18,7 +18,6 @@ from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.graph import arrays
-from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
@@ -37,8 +36,8 @@ class Compiled:
     """What has been learned of one of the user's `tf.function`s."""
 
     def __init__(self, session: Session) -> None:
-        self.policy = StepPolicy(session)
-        self.describer = session.describer()
+        self.policy = session.new_policy()
+        self.describer = session.feeds.new_describer()
         self.trains = False
         self.uses_weights = True
         self.probed = False
@@ -107,7 +106,7 @@ class TfFunctions:
     def _step(
         self, compiled: Compiled, step: Step, function: Any, original: Any, args: Any, kwargs: Any
     ) -> Any:
-        if self._session.plan.real:
+        if not self._session.replays:
             self._session.steps.mark_computed()
             return self._compute(compiled, function, original, args, kwargs, step)
         fields = (*step.delivery.batch.fields, *_options(args, kwargs))
@@ -144,7 +143,7 @@ class TfFunctions:
                 if misfit := first_misfit(args, function.input_signature or ()):
                     at = self._defined_at.get(function) or ()
                     note_on(error).op = dataclasses.replace(session.recorder.op(misfit), at=at)
-                elif not session.failures.has_repeated(error):
+                else:
                     run = _spread(function.python_function, bool(kwargs))
                     delivery = step.delivery if step else loose_delivery(())
                     probing.trace_failed_step(session, error, run, data, delivery)
@@ -199,7 +198,7 @@ class TfFunctions:
 
     def _is_outermost(self) -> bool:
         session = self._session
-        busy = session.managed or session.probing or session.recorder.thread.paused
+        busy = session.steps.managed or session.probing or session.recorder.thread.paused
         in_main = threading.current_thread() is threading.main_thread()
         return not busy and not session.ending and in_main and bool(tf.executing_eagerly())
 

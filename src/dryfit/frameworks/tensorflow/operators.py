@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -31,26 +31,22 @@ _LOSSES: dict[str, Wants] = {
 
 
 def install(session: Session, _: Any) -> None:
-    record = OpTracer(session).record
-    if session.plan.real:
-        session.before_rerun.append(lambda _: _trace_without_learning(session, record))
-    else:
-        private.add_op_callback(record)
+    tracer = OpTracer(session, lambda graph: graph is None or session.probing)
+    private.add_op_callback(tracer.record)
+    prepare_for_failures(session)
+
+
+def prepare_for_failures(session: Session) -> None:
     session.patches.wrap(private.traceback_utils, private.TRACEBACK_FILTER, keep_frames)
     session.patches.wrap(private.autograph, private.CONVERTER, _map_generated_lines)
     session.failures.extractors.append(_failed_call)
-    session.recorder.weight_of.append(_variable)
-
-
-def _trace_without_learning(session: Session, record: Any) -> None:
-    private.add_op_callback(record)
-    session.patches.on_undo(lambda: private.remove_op_callback(record))
-    for owner, name in private.assignments():
-        session.patches.wrap(owner, name, lambda _, variable, *__, **___: variable)
+    session.recorder.recognisers.append(_variable)
 
 
 class OpTracer:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, is_wanted: Callable[[object], bool]) -> None:
+        """`is_wanted` is asked about an op's graph, which is None for one that runs eagerly."""
+        self._is_wanted = is_wanted
         self._session = session
         self._recorder = session.recorder
 
@@ -69,7 +65,7 @@ class OpTracer:
         if self._recorder.thread.paused or not outputs:
             return
         name = op.decode() if isinstance(op, bytes) else op
-        if name in _UNTRACED or (graph is not None and not session.probing):
+        if name in _UNTRACED or not self._is_wanted(graph):
             return
         with session.bookkeeping("tracing a TensorFlow op"):
             if name == "ReadVariableOp":

@@ -24,7 +24,7 @@ from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 
 # Stages that change only the order or timing of elements.
-_TRANSPARENT = ("Shuffle", "Repeat", "Prefetch", "Cache", "Options", "Cardinality", "V1Adapter")
+TRANSPARENT = ("Shuffle", "Repeat", "Prefetch", "Cache", "Options", "Cardinality", "V1Adapter")
 _KEEP_ORDER = ("MapDataset", "Prefetch", "Options", "Cardinality", "V1Adapter")
 _PLAIN_BATCHING = ("_BatchDataset", "_ParallelBatchDataset")
 _LONGEST_PATH = 1024
@@ -58,6 +58,11 @@ def batching_stage(dataset: Any) -> Any:
     return next((s for s in stages(dataset) if type(s).__name__.endswith(names)), None)
 
 
+def sample_stage(dataset: Any) -> Any:
+    batching = batching_stage(dataset)
+    return dataset if batching is None else private.upstream(batching)[0]
+
+
 class Walk:
     def __init__(self, session: Session, generator_of: Generators) -> None:
         self._session = session
@@ -67,11 +72,10 @@ class Walk:
         self._skipped = 0
 
     def rows(self, dataset: Any, feed: FeedState) -> Iterator[Row | RowBlock]:
-        batching = batching_stage(dataset)
-        samples = dataset if batching is None else private.upstream(batching)[0]
+        batching, samples = batching_stage(dataset), sample_stage(dataset)
         self._session.files.take_recent()
         self._skipped = self._known_good(dataset, feed)
-        for element in self._elements(samples):
+        for element in self.elements(samples):
             opened = self._session.files.take_recent()
             files = tuple(dict.fromkeys((*element.files, *opened)))
             fields = () if element.error else self._describer.fields(element.value)
@@ -88,7 +92,7 @@ class Walk:
         passed = feed.position * (feed.info.batch_size or 0) - _MOST_OVERTAKEN
         # They must be most of the data, or they might be the odd ones.
         is_most = feed.failed and 2 * passed >= (feed.info.length or math.inf)
-        is_far = self._session.plan.real and passed > _MOST_IN_A_BRIEF_SEARCH
+        is_far = not self._session.reruns and passed > _MOST_IN_A_BRIEF_SEARCH
         if not feed.alike or not (is_most or is_far):
             return 0
         *kinds, first = (type(stage).__name__ for stage in stages(dataset))
@@ -99,31 +103,29 @@ class Walk:
         untouched = all(any(name in kind for name in _KEEP_ORDER[1:]) for kind in kinds[:at])
         return passed if in_order and untouched and "_FlatMapDataset" not in kinds else 0
 
-    def _elements(self, dataset: Any) -> Iterator[Element]:
+    def elements(self, dataset: Any) -> Iterator[Element]:
         kind, inputs = type(dataset).__name__, private.upstream(dataset)
         if generator := self._generator_of(dataset):
             return (Element(n, value) for n, value in enumerate(generator()))
-        if any(name in kind for name in _TRANSPARENT):
-            return self._elements(inputs[0])
+        if any(name in kind for name in TRANSPARENT):
+            return self.elements(inputs[0])
         if kind in ("_MapDataset", "_ParallelMapDataset"):
-            return self._mapped(self._elements(inputs[0]), private.stage_function(dataset))
+            return self._mapped(self.elements(inputs[0]), private.stage_function(dataset))
         if kind == "_FilterDataset":
             keeps = private.stage_function(dataset)
-            return (
-                e for e in self._elements(inputs[0]) if e.error or private.apply(keeps, e.value)
-            )
+            return (e for e in self.elements(inputs[0]) if e.error or private.apply(keeps, e.value))
         if kind == "_IgnoreErrorsDataset":
-            return (element for element in self._elements(inputs[0]) if not element.error)
+            return (element for element in self.elements(inputs[0]) if not element.error)
         if kind in ("_TakeDataset", "_SkipDataset"):
             return self._part(dataset, inputs[0])
         if kind == "_ZipDataset":
             return self._zipped(private.zipped(dataset))
         if kind.endswith(("InterleaveDataset", "_FlatMapDataset")):
             expand = private.stage_function(dataset)
-            return _records(self._elements(inputs[0]), lambda e: private.apply(expand, e.value))
+            return _records(self.elements(inputs[0]), lambda e: private.apply(expand, e.value))
         if kind in ("TFRecordDatasetV2", "TextLineDatasetV2"):
             files, compression = private.record_files(dataset)
-            return _records(self._elements(files), lambda e: type(dataset)(e.value, compression))
+            return _records(self.elements(files), lambda e: type(dataset)(e.value, compression))
         values: Iterator[tuple[int, Any]] = enumerate(dataset)
         if self._skipped:
             rest = enumerate(dataset.skip(self._skipped), self._skipped)
@@ -131,7 +133,7 @@ class Walk:
         return (Element(n, value, _paths_in(value)) for n, value in values)
 
     def _mapped(self, elements: Iterator[Element], function: Any) -> Iterator[Element]:
-        reads = private.reads_files(function)
+        reads = self._session.reruns and private.reads_files(function)
         for element in elements:
             # A path that is computed inside the graph can be seen only by running it eagerly.
             apply = private.apply_eagerly if reads and not element.files else private.apply
@@ -144,7 +146,7 @@ class Walk:
             yield element
 
     def _part(self, dataset: Any, whole: Any) -> Iterator[Element]:
-        elements, count = self._elements(whole), private.count_of(dataset)
+        elements, count = self.elements(whole), private.count_of(dataset)
         reordered = any(n in type(s).__name__ for s in stages(whole) for n in ("Shuffle", "Repeat"))
         if reordered or count < 0:
             return elements  # any sample may land in this part
@@ -152,7 +154,7 @@ class Walk:
         return itertools.islice(elements, *((count,) if takes else (count, None)))
 
     def _zipped(self, datasets: Any) -> Iterator[Element]:
-        for parts in zip(*map(self._elements, tf.nest.flatten(datasets)), strict=False):
+        for parts in zip(*map(self.elements, tf.nest.flatten(datasets)), strict=False):
             yield Element(
                 parts[0].position,
                 tf.nest.pack_sequence_as(datasets, [part.value for part in parts]),
@@ -171,9 +173,11 @@ class Walk:
             session.recorder.label(value, None)
             private.apply_eagerly(function, value)
 
-        session.failures.probe(error, eagerly)
+        session.probe(eagerly, error)
         if note_on(error).twin is not None:
-            session.write_with_sources(SampleFailure(session.failures.describe(list(chain(error)))))
+            session.output.write_with_sources(
+                SampleFailure(session.failures.describe(list(chain(error))))
+            )
 
 
 def _alike(positions: range, fields: Sequence[Field]) -> RowBlock:

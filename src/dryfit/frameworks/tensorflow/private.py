@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from tensorflow.python.autograph.impl import api as autograph
@@ -12,10 +14,13 @@ from tensorflow.python.data.util import structure
 from tensorflow.python.distribute.distribute_lib import StrategyBase as Strategy
 from tensorflow.python.distribute.input_lib import DistributedDataset
 from tensorflow.python.distribute.input_lib import DistributedIteratorBase as DistributedIterator
+from tensorflow.python.eager import execute
+from tensorflow.python.eager.context import context
+from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
-from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable, ResourceVariable
+from tensorflow.python.ops import script_ops
 from tensorflow.python.util import traceback_utils
 
 __all__ = [
@@ -27,12 +32,16 @@ __all__ = [
     "Strategy",
     "add_op_callback",
     "autograph",
+    "func_graph",
     "remove_op_callback",
+    "script_ops",
     "traceback_utils",
 ]
 
 TRACEBACK_FILTER = "_process_traceback_frames"
 CONVERTER = "_convert_actual"
+PYTHON_OP_MAKER = "_internal_py_func"
+GRAPH_BUILDER = "func_graph_from_py_func"
 
 
 @functools.cache
@@ -43,6 +52,10 @@ def definition_of(function_name: str) -> Any:
     bare = function_name.removesuffix("_eager_fallback").replace("_", "")
     name = next((name for name in dir(tf.raw_ops) if name.lower() == bare), None)
     return op_def_registry.get(name) if name else None
+
+
+def has_op_callback(callback: Any) -> bool:
+    return callback in context().op_callbacks
 
 
 def uses_autograph(function: Any) -> bool:
@@ -58,6 +71,14 @@ def upstream(dataset: Any) -> list[Any]:
 def stage_function(dataset: Any) -> Any:
     """The traced function of a map, filter, flat_map or interleave."""
     return dataset._functions()[0]
+
+
+def traces_a_stage(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.endswith("structured_function.py")
+
+
+def stage_graphs(dataset: Any) -> list[Any]:
+    return [function.function.graph for function in dataset._functions()]
 
 
 def apply(function: Any, element: Any) -> Any:
@@ -101,8 +122,38 @@ def undistributed(dataset: Any) -> Any:
     return getattr(dataset, "_original_dataset", dataset)
 
 
-def assignments() -> list[tuple[Any, str]]:
-    """The methods that change a variable."""
-    kinds = ("assign", "scatter", "batch_scatter")
-    classes = (BaseResourceVariable, ResourceVariable)
-    return [(cls, name) for cls in classes for name in vars(cls) if name.startswith(kinds)]
+def graph_call_in(frame: FrameType) -> tuple[Any, list[Any]] | None:
+    """The graph that a frame of TensorFlow's is running, and the tensors that it was given."""
+    if frame.f_code is not ConcreteFunction._call_flat.__code__:
+        return None
+    names = frame.f_locals
+    return names["self"].graph, [*names["tensor_inputs"], *names["captured_inputs"]]
+
+
+def graphs_called_by(op: Any) -> list[Any]:
+    """The bodies of a call, a loop or a branch."""
+    attrs = op.node_def.attr.values()
+    names = [function.name for attr in attrs for function in (attr.func, *attr.list.func)]
+    return [op.graph._get_function(name).graph for name in names if name]
+
+
+def is_stateful(op: Any) -> bool:
+    return bool(op._is_stateful)
+
+
+def run_op(op: Any, inputs: list[Any]) -> list[Any]:
+    """Run one op of a graph eagerly."""
+    attrs: list[Any] = []
+    for attr in op.op_def.attr:
+        value = op.get_attr(attr.name)
+        as_given = _ATTRIBUTE_FORMS.get(attr.type.removeprefix("list(").rstrip(")"), lambda v: v)
+        attrs += [attr.name, [*map(as_given, value)] if type(value) is list else as_given(value)]
+    outputs = execute.quick_execute(op.type, len(op.outputs), inputs, tuple(attrs), context())
+    return list(outputs or ())
+
+
+_ATTRIBUTE_FORMS: dict[str, Callable[[Any], Any]] = {
+    "type": lambda dtype: dtype.as_datatype_enum,
+    "shape": lambda shape: None if shape.unknown_rank else [axis.size for axis in shape.dim],
+    "func": lambda function: function.name,
+}

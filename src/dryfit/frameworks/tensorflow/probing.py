@@ -6,7 +6,7 @@ A compiled step shows nothing as it runs, and its graph may have been built for 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,23 +30,22 @@ def trace_passed_step(session: Session, step: Callable[[Any], Any], data: Any) -
         step(rebuilt)
 
     specs = [tf.TensorSpec(flat[n].shape, flat[n].dtype) for n in given]
-    session.probing = True
-    try:
-        # The real call has passed, so whatever fails here is of the probe's own making.
-        with suppress(Exception), session.recorder.paused(False), _on_one_replica(session):
+    variables: list[Any] = []
+
+    def trace() -> None:
+        with _on_one_replica(session):
             graph = tf.function(labelled, autograph=False).get_concrete_function(*specs)
-            return list(graph.variables)
-    finally:
-        session.probing = False
-    return []
+            variables.extend(graph.variables)
+
+    session.probe(trace)
+    return variables
 
 
 def trace_failed_step(
     session: Session, error: Exception, step: Callable[[Any], Any], data: Any, delivery: Delivery
 ) -> None:
     """Run it eagerly, which finds the forward op where the error may blame a gradient's."""
-
-    session.failures.probe(error, lambda: run_eagerly(session, step, data, delivery))
+    session.probe(lambda: run_eagerly(session, step, data, delivery), error)
 
 
 def run_eagerly(

@@ -122,7 +122,7 @@ class Fetching:
                 try:
                     samples.append(dataset[index])
                 except Exception as error:
-                    failed = Row(_position(index), tuple(files), (), None, error_text(error))
+                    failed = Row(_position(index, proxy), tuple(files), (), None, error_text(error))
                     fetched.rows = [
                         *map(self._row, repeat(proxy), indices, shares, samples),
                         failed,
@@ -142,7 +142,9 @@ class Fetching:
         # A sample, or an index, may be anything at all.
         with suppress(Exception), private.untraced():
             if (columns := proxy.describer.columns(samples)) is not None:
-                return RowBlock([*map(operator.index, indices)], files, columns)
+                positions = [*map(_position, indices, repeat(proxy))]
+                if all(position is not None for position in positions):
+                    return RowBlock(positions, files, columns)
         return [*map(self._row, repeat(proxy), indices, files, samples)]
 
     def stream(
@@ -170,7 +172,9 @@ class Fetching:
                 fields = proxy.describer.fields(sample)
         except Exception:  # a sample may be anything at all
             fields = ()
-        return Row(_position(index), tuple(files), fields, index if type(index) is str else None)
+        return Row(
+            _position(index, proxy), tuple(files), fields, index if type(index) is str else None
+        )
 
     def _pack(self, error: Exception, fetched: Fetched) -> None:
         note, worker = note_on(error), get_worker_info()
@@ -186,7 +190,13 @@ class Fetching:
                 fetched.captured = self._session.failures.describe(list(chain(error)))
 
 
-def _position(index: Any) -> int | None:
-    if isinstance(index, torch.Tensor) and index.numel() != 1:
-        return None
+def _position(index: Any, proxy: CollateProxy) -> Any:
+    """A tensor that may not be read yet stands for its own value."""
+    if type(index) is int:
+        return index
+    if isinstance(index, torch.Tensor):
+        if index.numel() != 1 or index.is_floating_point():
+            return None
+        if not proxy.describer.may_read(index) and get_worker_info() is None:
+            return index
     return operator.index(index) if hasattr(index, "__index__") else None

@@ -15,7 +15,6 @@ from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.replay import Model, RecordedOutput
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.graph import arrays
-from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -28,7 +27,7 @@ class Gradients:
     def __init__(self, session: Session, models: SideTable[Model]) -> None:
         self.busy = 0  # inside a model or a backward pass, where no call is the outermost
         self.inspected = False  # differentiated by hand, or in step with other ranks: never replay
-        self.policy = StepPolicy(session)  # for models that are never replayed
+        self.policy = session.new_policy()  # for models that are never replayed
         self._session = session
         self._models = models
         self._updates: SideTable[int] = SideTable()
@@ -89,7 +88,7 @@ class Gradients:
 
     def _backward(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A replayed output has no graph, so the gradients are filled in."""
-        if self.busy or self._session.managed:
+        if self.busy or self._session.steps.managed:
             return original(*args, **kwargs)
         step = self._differentiating()
         with self.occupied(), self._session.recorder.paused():
@@ -117,7 +116,7 @@ class Gradients:
     def _grad(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Gradients that feed the loss need the real graph."""
         self.inspected = True
-        if not self.busy and not self._session.managed:
+        if not self.busy and not self._session.steps.managed:
             self._differentiating().differentiated = True
         with self.occupied():
             return original(*args, **kwargs)

@@ -82,10 +82,13 @@ class Loaders:
         original(iterator, loader)
         own = type(iterator).__module__ == private.LoaderIterator.__module__
         if own and self._is_followed(loader):
-            private.set_collate(iterator, CollateProxy(private.collate_of(iterator)))
+            private.set_collate(
+                iterator,
+                CollateProxy(private.collate_of(iterator), self._session.feeds.new_describer()),
+            )
 
     def _is_followed(self, loader: Any) -> bool:
-        if self._session.plan.real and not frames.is_called_from("keras", 12):
+        if not self._session.replays and not frames.is_called_from("keras", 12):
             # It may have been built before the watch began.
             self._built_at.set(loader, self._built_at.get(loader) or ())
         return self._built_at.get(loader) is not None and not self._session.ending
@@ -110,8 +113,12 @@ class Loaders:
                 current = Pass(feed, self._ends.setdefault((feed, frames.user_stack()), Ends()))
         if current is None:
             return original(loader)
-        if current.ends.first and current.ends.last and session.may_shorten_pass(current.feed):
-            session.shortened()
+        if (
+            current.ends.first
+            and current.ends.last
+            and session.shortens_pass(current.feed, at_start=True)
+        ):
+            session.steps.mark_pass_shortened()
             current.rest = iter([current.ends.first, current.ends.last])
             return _Shortened(self, current)
         with session.recorder.paused():
@@ -125,8 +132,13 @@ class Loaders:
             fetched = original(iterator)
             return _opened(fetched) if isinstance(fetched, Fetched) else fetched
         has_more = current.rest is None and current.feed.position != current.feed.batches
-        if has_more and session.may_shorten and current.ends.last and current.latest:
-            session.shortened()
+        if (
+            has_more
+            and session.shortens_pass(current.feed)
+            and current.ends.last
+            and current.latest
+        ):
+            session.steps.mark_pass_shortened()
             current.rest = iter([current.ends.last])
         if current.rest is not None:
             return self.next_kept(current)
@@ -149,7 +161,7 @@ class Loaders:
     def _deliver(self, current: Pass, fetched: Fetched) -> Any:
         session, feed = self._session, current.feed
         with session.bookkeeping("describing a batch"), private.untraced():
-            if feed.unseen or session.plan.real:
+            if session.feeds.wants_samples(feed):
                 session.feeds.enter(feed, fetched.rows, fetched.read_at)
             if fetched.error is None:
                 delivery = session.deliver(feed, fetched.batch, fetched.rows)
@@ -171,20 +183,20 @@ class Loaders:
         number = self._datasets.get(dataset) or self._datasets.set(dataset, next(self._numbers))
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         # A stream or a sampler may count by iterating, which would change real training.
-        real = self._session.plan.real
-        may_ask = not (real and streams)
+        reruns = self._session.reruns
+        may_ask = reruns or not streams
         feed = self._session.feeds.find(
             "DataLoader",
             self._built_at.get(loader) or (),
             batches=_length(loader)
-            if may_ask and (not real or _has_plain_samplers(loader))
+            if may_ask and (reruns or _has_plain_samplers(loader))
             else None,
             length=_length(loader.dataset) if may_ask else None,
             batch_size=size,
             dataset=number if self._datasets.get(dataset) else id(dataset),
         )
         feed.itemised = loader.batch_sampler is not None
-        if feed.itemised and not real:
+        if feed.itemised and reruns:
             feed.restarts, feed.finite = streams, feed.batches is not None
             reread = self._reread_stream if streams else self._read_the_rest
             feed.read_rest = functools.partial(reread, feed, loader.dataset, loader.num_workers)

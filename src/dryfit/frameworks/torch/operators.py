@@ -75,7 +75,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
                 self._fail_on_cpu_first(name, function, args, kwargs)
             result = function(*args, **kwargs)
         except Exception as error:
-            if not self._session.inside_whole_layer:
+            if not self._recorder.in_whole_layer:
                 with self._session.bookkeeping("describing a failed operator"):
                     self._session.failures.blame(error, self._failed_call(name, args, kwargs))
             raise

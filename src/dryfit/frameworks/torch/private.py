@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from types import FrameType, FunctionType
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch._utils import ExceptionWrapper
 from torch.nn.modules import module as _module
 from torch.nn.modules.batchnorm import _NormBase as NormBase
-from torch.optim.optimizer import register_optimizer_step_pre_hook as before_any_update
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.data._utils.fetch import _IterableDatasetFetcher as StreamFetcher
 from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
-
-from dryfit.system.paths import slashed
-from dryfit.tracing import frames
 
 __all__ = [
     "ExceptionWrapper",
@@ -29,7 +23,6 @@ __all__ = [
     "MapFetcher",
     "NormBase",
     "StreamFetcher",
-    "before_any_update",
     "pin_memory",
     "tree_flatten",
     "tree_unflatten",
@@ -114,38 +107,47 @@ def unwrap_batches(iterator: Any, unwrap: Callable[[Any], Any]) -> None:
     iterator._next_data = lambda next_data=iterator._next_data: unwrap(next_data())
 
 
-def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
-    return tree_map_only(torch.Tensor, function, value)
-
-
-def copy_buffers(module: Any) -> None:
-    buffers = module._buffers.items()
-    vars(module)["_buffers"] = {name: b if b is None else b.clone() for name, b in buffers}
-
-
 def call_in(frame: FrameType) -> tuple[Any, Any, Any] | None:
-    """The module or compiled function that a frame of PyTorch's is calling, with its arguments."""
+    """The module that a frame of PyTorch's is calling, with its arguments."""
+    if frame.f_code is not _module.Module._call_impl.__code__:
+        return None
+    names = frame.f_locals
+    return names["self"], names["args"], names["kwargs"]
+
+
+def member(module: Any, name: str) -> Any:
+    """A module's parameter, buffer or child, found without running its `__getattr__`."""
+    tables = (vars(module).get(table, {}) for table in ("_parameters", "_buffers", "_modules"))
+    return next((table[name] for table in tables if name in table), None)
+
+
+def node_number(node: Any) -> int:
+    """Autograd numbers its nodes in the order in which they are made."""
+    return int(node._sequence_nr())
+
+
+def node_output(node: Any, slot: int) -> Any:
+    """Something with the `shape` and `dtype` of one result of the node's forward operation."""
+    return node._input_metadata[slot]
+
+
+def node_setting(node: Any, name: str) -> Any:
+    """A number that the forward operation was given. Never ask for a tensor: that runs hooks."""
+    value = getattr(node, f"_saved_{name}", None)
+    if isinstance(value, tuple):
+        return tuple(map(_signed, value))
+    return _signed(value) if type(value) is int else value
+
+
+def _signed(number: int) -> int:
+    return number - 2**64 if number >= 2**63 else number
+
+
+def failed_node_in(frame: FrameType) -> Any:
+    """The node of the compiler's graph whose result a frame was working out, or None."""
     code = frame.f_code
-    if code is _module.Module._call_impl.__code__:
-        names = frame.f_locals
-        return names["self"], names["args"], names["kwargs"]
-    if code.co_name == "compile_wrapper" and slashed(code.co_filename).endswith(
-        "_dynamo/eval_frame.py"
-    ):
-        names = frame.f_locals
-        is_function = isinstance(names["fn"], FunctionType) and frames.is_users(names["fn"])
-        return (names["fn"], names["args"], names["kwargs"]) if is_function else None
-    return None
-
-
-def uncompiled(module: Any) -> Any:
-    return module._modules.get("_orig_mod", module)
-
-
-def eagerly() -> Any:
-    """A context in which compiled functions run as they were written."""
-    compiles = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")
-    return torch.compiler.set_stance("force_eager") if compiles else nullcontext()
+    is_compilers = code.co_name == "get_fake_value" and "_dynamo" in code.co_filename
+    return frame.f_locals["node"] if is_compilers else None
 
 
 def without_compiler(original: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -24,7 +24,7 @@ def note_rank(session: Session) -> None:
     def joining(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         if torch.distributed.get_world_size() > 1:
-            session.join_as(torch.distributed.get_rank())
+            session.output.join_as(torch.distributed.get_rank())
         return result
 
     if torch.distributed.is_available():
@@ -54,7 +54,7 @@ class Ranks:
     def _alone(self, original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Without DDP's own forward pass, its backward pass exchanges nothing either."""
         session = self._session
-        if session.plan.computes_all or session.rank is None:
+        if session.plan.computes_all or session.output.rank is None:
             return original(wrapper, *args, **kwargs)
         session.gap(_UNSYNCHRONISED)
         session.steps.faithful &= not session.steps.training

@@ -15,7 +15,6 @@ from dryfit.frameworks.torch import private
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.policy.novelty import predict_shape
-from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 
 # The first call may build things lazily, so it takes a second to see what every call changes.
@@ -91,7 +90,7 @@ class RecordedOutput:
     """The last real output of a model in one mode, and the output shapes of earlier calls."""
 
     def __init__(self, session: Session) -> None:
-        self.policy = StepPolicy(session)
+        self.policy = session.new_policy()
         self._recorder = session.recorder
         self._calls = 0
         self._usable = True

@@ -21,7 +21,7 @@ class StepFinder:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._recorder = session.recorder
-        self._describer = session.describer()
+        self._describer = session.feeds.new_describer()
 
     def step(self, module: Any, given: Any, inputs: list[Any]) -> Step:
         """The step that this call belongs to. Loaders fetch ahead, so the tensors must tell."""

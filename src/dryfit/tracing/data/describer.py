@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Ids, Shape
 from dryfit.tracing.graph import arrays
 
+_SMALL_ARRAY = 1024
 _WITHOUT_SHAPE = (str, bytes, bool, type(None))
 
 
@@ -18,11 +20,17 @@ class _Uneven(Exception):
 
 
 class Describer:
-    """Remembers which keys never hold ids. Without `reads_values`, it never waits for a device."""
+    """Remembers which keys never hold ids.
 
-    def __init__(self, *, reads_values: bool = True) -> None:
+    Without `reads_tensors` it finds ids only in Python's numbers and in small NumPy arrays.
+    """
+
+    def __init__(self, *, reads_tensors: bool = True) -> None:
         self._fractional: set[str] = set()
-        self._reads_values = reads_values
+        self._reads_tensors = reads_tensors
+
+    def may_read(self, array: Any) -> bool:
+        return self._reads_tensors or type(array).__module__ == "numpy"
 
     def fields(self, value: Any, key: str = "batch") -> tuple[Field, ...]:
         described = (self._field(name, leaf) for name, leaf in arrays.leaves(value, key))
@@ -52,8 +60,12 @@ class Describer:
             return Field(key, (leaf.height, leaf.width, len(leaf.getbands())), "uint8")
         return None
 
+    def _looks_at(self, key: str, array: Any, shape: Shape) -> bool:
+        is_cheap = self._reads_tensors or math.prod(shape) <= _SMALL_ARRAY
+        return key not in self._fractional and is_cheap and self.may_read(array)
+
     def _span(self, key: str, array: Any, shape: Shape, dtype: str) -> Span | None:
-        if not self._reads_values or key in self._fractional or _is_colour_image(shape, dtype):
+        if not self._looks_at(key, array, shape) or _is_colour_image(shape, dtype):
             return None
         span = arrays.span_of(array, dtype)
         if span is None and "float" in dtype and 0 not in shape:
@@ -89,7 +101,7 @@ class Describer:
         _same({value.dtype for value in values})
         dtype, shapes = arrays.dtype_of(values[0]), [tuple(value.shape) for value in values]
         spans: list[Span | None]
-        if key in self._fractional or not self._reads_values:
+        if not self._looks_at(key, values[0], shapes[0]):
             spans = [None] * len(values)
         elif dtype.startswith("int"):
             spans = arrays.int_spans(values, shapes, dtype)

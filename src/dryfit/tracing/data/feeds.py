@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from dryfit.evidence.columns import RowBlock
@@ -19,9 +19,6 @@ from dryfit.tracing.policy.novelty import Novelty
 
 # Data that is rebuilt at another length every epoch must not count as unseen for ever.
 _MOST_FEEDS_AT_ONE_PLACE = 12
-_MOST_OUT_OF_STEP = 4
-_RECENT_BATCHES = 64
-_MOST_FETCHED_AHEAD = 64
 
 SampleReader = Callable[[], Iterator[Row | RowBlock]]
 
@@ -41,9 +38,6 @@ class FeedState:
     in_order: bool = False  # a library fetches ahead of the steps, and skips no batch
     out_of_step: bool = False  # the script has fetched ahead, or skipped a batch
     searched: bool = False  # the search has started it over
-    recent: deque[tuple[Sequence[Row], Stack]] = field(
-        default_factory=lambda: deque(maxlen=_RECENT_BATCHES)
-    )
     failed: bool = False  # it could not make a batch of its first pass
     phase: Phase | None = None
     epoch: int = -1
@@ -76,17 +70,18 @@ class Delivery:
 class Feeds:
     """Every feed that the script has made, and the samples that they gave."""
 
-    def __init__(self, journal: Writer | MemoryJournal, *, real: bool = False) -> None:
-        """In real training only the latest samples are kept, and no batch's values are read."""
-        self._real = real
-        self._waiting: deque[Delivery] = deque(maxlen=_MOST_FETCHED_AHEAD)
+    reads_tensors = True
+
+    def __init__(self, journal: Writer | MemoryJournal) -> None:
         self.states: dict[Hashable, FeedState] = {}
         self.latest: Delivery | None = None
         self.samples = 0
-        self._journal = journal
         self.sample_log = SampleLog(journal)
         self._datasets: dict[Hashable, int] = {}
         self._at_place: Counter[Stack] = Counter()
+
+    def new_describer(self) -> Describer:
+        return Describer(reads_tensors=self.reads_tensors)
 
     def find(
         self,
@@ -107,10 +102,7 @@ class Feeds:
             number = self._datasets.setdefault(dataset or key, len(self._datasets))
             info = Feed(len(self.states), number, kind, built_at, length, batch_size)
             self.states.setdefault(
-                key,
-                FeedState(
-                    info, batches, unseen=fresh, describer=Describer(reads_values=not self._real)
-                ),
+                key, FeedState(info, batches, fresh, describer=self.new_describer())
             )
         return self.states[key]
 
@@ -132,8 +124,6 @@ class Feeds:
         usual, short = feed.usual_size, feed.short_size
         batch = Batch(fields, size, feed.info, usual, short, rows, tuple(files))
         self.latest = Delivery(batch, feed, feed.epoch, feed.position)
-        if self._real:
-            self._waiting.append(self.latest)
         feed.position += 1
         feed.delivered += 1
         if feed.position == feed.batches:
@@ -146,49 +136,22 @@ class Feeds:
         batch = Batch((), len(rows) or None, feed.info, feed.usual_size, rows=tuple(rows))
         return Delivery(batch, feed, feed.epoch, feed.position)
 
+    def wants_samples(self, feed: FeedState) -> bool:
+        return feed.unseen
+
     def enter(self, feed: FeedState, rows: Sequence[Row], read_at: Stack = ()) -> int:
         """Write down the samples that are new, and say how many were."""
-        if self._real and not feed.searched:
-            count = len(rows) * feed.unseen
-            feed.recent.append((rows, read_at))
-        else:
-            count = self.sample_log.enter(feed.info.dataset, rows, read_at)
+        count = self._keep(feed, rows, read_at)
         self.samples += count
         feed.counted += count
         return count
 
-    def forget(self) -> None:
-        self.latest, self.sample_log = None, SampleLog(self._journal)
-        self._waiting.clear()
-        for feed in self.states.values():
-            feed.recent.clear()
-            feed.itemised &= not feed.searched
-            feed.searched = feed.failed = False
-
-    def enter_recent(self) -> None:
-        for feed in self.states.values():
-            for rows, read_at in feed.recent:
-                self.sample_log.enter(feed.info.dataset, rows, read_at)
+    def _keep(self, feed: FeedState, rows: Sequence[Row], read_at: Stack) -> int:
+        return self.sample_log.enter(feed.info.dataset, rows, read_at)
 
     def unclaimed(self, shapes: Collection[Shape] = ()) -> Delivery | None:
         """The batch behind a step's inputs, where only order and their `shapes` can tell."""
-        latest = self.latest
-        if latest is None or latest.claimed:
-            return None
-        feed = latest.feed
-        same_pass = [d for d in self._waiting if d.feed is feed and d.epoch == latest.epoch]
-        waiting = [delivery for delivery in same_pass if not delivery.claimed]
-        if feed is None or (feed.in_order and waiting):
-            return next(iter(waiting), latest)
-        feed.out_of_step |= len(waiting) > 1
-        if not feed.out_of_step:
-            return latest
-        near = same_pass[-_MOST_OUT_OF_STEP:]
-        alike = [d for d in near if any(field.shape in shapes for field in d.batch.fields)]
-        latest.claimed = True
-        if len(alike) == 1:
-            return alike[0]
-        return replace(latest, batch=replace(latest.batch, rows=()))
+        return None if self.latest is None or self.latest.claimed else self.latest
 
     def restart(self, feed: FeedState) -> None:
         """Forget a feed's samples, since its search will read them all again."""
@@ -241,13 +204,17 @@ def rows_of_batch(
     parts = [(key, leaf) for key, leaf in arrays.leaves(value) if arrays.is_array(leaf)]
     parts = [(key, leaf) for key, leaf in parts if arrays.shape_of(leaf)]
     size = arrays.shape_of(parts[0][1])[0] if parts else 0
-    parts = [(key, arrays.values_of(leaf)) for key, leaf in parts]
-    parts = [(key, values) for key, values in parts if values is not None and len(values) == size]
+    if not all(describer.may_read(leaf) for _, leaf in parts):
+        whole = [Field(key, arrays.shape_of(a), arrays.dtype_of(a)) for key, a in parts]
+        each = [tuple(_per_sample(field) for field in whole if field.shape[0] == size)] * size
+    else:
+        read = [(key, arrays.values_of(leaf)) for key, leaf in parts]
+        read = [(key, values) for key, values in read if values is not None and len(values) == size]
+        each = [
+            tuple(field for key, values in read for field in describer.fields(values[row], key))
+            for row in range(size)
+        ]
     return [
-        Row(
-            None if start is None else start + row,
-            own,
-            tuple(field for key, values in parts for field in describer.fields(values[row], key)),
-        )
-        for row, own in enumerate(files_by_row(files, size))
+        Row(None if start is None else start + row, own, fields)
+        for row, (own, fields) in enumerate(zip(files_by_row(files, size), each, strict=True))
     ]

@@ -49,6 +49,10 @@ class OpenedFiles:
         """Returns the function that stops it."""
         return auditing.listen(("open", "os.chdir"), self._audit)
 
+    @property
+    def is_collecting(self) -> bool:
+        return self._thread.collected is not None
+
     @contextmanager
     def collecting(self) -> Iterator[list[str]]:
         thread = self._thread

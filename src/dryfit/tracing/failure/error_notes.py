@@ -31,7 +31,7 @@ class Note:
     scoring: str = ""  # "loss" or "metrics", where it was raised inside one
     chosen_at: Stack = ()
     twin: BaseException | None = None  # the same failure, raised where it can be seen better
-    reruns: list[Callable[[], object]] = field(default_factory=list)  # put off until a crash
+    at: Stack = ()  # the lines behind the node of a graph that failed, which no traceback shows
     captured: Failure | None = None  # as a worker process saw it
     files: tuple[str, ...] | None = None
     arrays: Mapping[str, Any] = field(default_factory=dict)  # whole data sets, by batch key

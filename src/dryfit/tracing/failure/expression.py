@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FrameType, TracebackType
 from typing import Any
@@ -30,9 +30,14 @@ class Expression:
 
     frame: FrameType
     node: ast.AST | None
-    code: str
     below: Sequence[FrameType]
     files: Sequence[str] = ()  # opened lately
+    # An adapter may know more values, and more functions.
+    lookup: frame_values.Lookup | None = None
+    translate: Callable[[str, Sequence[Any], Mapping[str, Any]], Call] = operator_kinds.translate
+
+    def value(self, node: ast.AST) -> Any:
+        return frame_values.peek(node, self.frame, self.lookup)
 
 
 def expression_at(frame: FrameType, line: int, lasti: int, below: list[FrameType]) -> Expression:
@@ -40,14 +45,13 @@ def expression_at(frame: FrameType, line: int, lasti: int, below: list[FrameType
 
     found = executing.Source.executing(TracebackType(None, frame, lasti, line))
     node: ast.AST | None = found.node or next(iter(found.statements or ()), None)
-    simple = node is not None and not hasattr(node, "body")
-    return Expression(frame, node, ast.unparse(node) if node and simple else "", below)
+    return Expression(frame, node, below)
 
 
 def operand_texts(expression: Expression, op: Op, recorder: Recorder) -> tuple[str, ...]:
     """The source of each input of `op`, or "" where it is not an operand of this expression."""
     nodes = _operands(expression.node)
-    values = [frame_values.peek(node, expression.frame) for node in nodes]
+    values = [expression.value(node) for node in nodes]
     seen = [recorder.entry(value).tensor if arrays.is_array(value) else None for value in values]
     unnamed = [
         node for node, value in zip(nodes, values, strict=True) if value is frame_values.MISSING
@@ -85,11 +89,11 @@ def _operands(node: ast.AST | None) -> list[ast.AST]:
 
 def call_from_source(expression: Expression, message: str) -> Call | None:
     """The failing operation of code that no adapter traces, such as NumPy's."""
-    node, frame = expression.node, expression.frame
+    node = expression.node
     said = [Tensor(shape) for shape in messages.shapes_in(_ONE_SIZE.sub("", message))]
     if isinstance(node, ast.Call):
         return _function_call(expression, node, message, said)
-    values = [frame_values.peek(operand, frame) for operand in _operands(node)]
+    values = [expression.value(operand) for operand in _operands(node)]
     if isinstance(node, ast.Subscript):
         return _subscript(node, values, message, said)
     if isinstance(node, (ast.BinOp, ast.Compare, ast.AugAssign)):
@@ -107,7 +111,7 @@ def _about_a_shape(expression: Expression) -> Call | None:
     if not isinstance(node, (ast.Assert, ast.Assign)):
         return None
     asked = [
-        frame_values.peek(part.value, expression.frame)
+        expression.value(part.value)
         for part in ast.walk(node.test if isinstance(node, ast.Assert) else node.value)
         if isinstance(part, ast.Attribute) and part.attr in ("shape", "size", "ndim", "dim")
     ]
@@ -148,12 +152,12 @@ def _lookup(name: str, candidates: Sequence[Any], bad: int, limit: int) -> Call:
 def _function_call(
     expression: Expression, node: ast.Call, message: str, said: list[Tensor]
 ) -> Call | None:
-    frame, function = expression.frame, node.func
+    function = node.func
     name = getattr(function, "attr", None) or getattr(function, "id", "call")
-    args = [frame_values.peek(argument, frame) for argument in node.args]
-    kwargs = {word.arg: frame_values.peek(word.value, frame) for word in node.keywords if word.arg}
+    args = [expression.value(argument) for argument in node.args]
+    kwargs = {word.arg: expression.value(word.value) for word in node.keywords if word.arg}
     if isinstance(function, ast.Attribute):
-        receiver = frame_values.peek(function.value, frame)
+        receiver = expression.value(function.value)
         if arrays.is_array(receiver):
             args.insert(0, receiver)
     if expression.below and any(value is frame_values.MISSING for value in args):
@@ -166,8 +170,8 @@ def _function_call(
         if not inputs and "inhomogeneous" in message and said:
             inputs = stored_shapes.stored_samples(expression.files, said[-1].shape)
         return Call(name, "join", inputs, Join(axis=0, stacks=True))
-    call = operator_kinds.translate(name, args, kwargs)
-    counted = re.search(r"array of size (\d+)", message)
+    call = expression.translate(name, args, kwargs)
+    counted = re.search(r"(?:array|input) of size (\d+)", message)
     if call.kind == "reshape" and counted and said:
         inputs = list(call.inputs) or [Tensor((int(counted[1]),))]
         return Call(name, "reshape", inputs, Reshape(target=said[-1].shape))

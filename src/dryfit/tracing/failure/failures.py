@@ -5,104 +5,61 @@ from __future__ import annotations
 import dataclasses
 import os
 import traceback
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dryfit.evidence import messages
 from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Op, Stack
-from dryfit.evidence.plan import timer
-from dryfit.evidence.run import Failure, Moment, Phase, Stage, Swallowed
+from dryfit.evidence.plan import Budget, timer
+from dryfit.evidence.run import Failure, Moment, Phase, Stage
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery
+from dryfit.tracing.data.opened_files import OpenedFiles
 from dryfit.tracing.failure import expression, frame_values, stored_shapes
 from dryfit.tracing.failure.error_notes import (
     Frames,
     Note,
-    all_frames,
     chain,
     joined_frames,
     note_on,
 )
-from dryfit.tracing.graph.recorder import Call
-
-if TYPE_CHECKING:
-    from dryfit.tracing.session import Session
-    from dryfit.tracing.steps import Step
+from dryfit.tracing.graph.recorder import Call, Recorder
+from dryfit.tracing.output import Output
+from dryfit.tracing.steps import Step, Steps
 
 Extractor = Callable[[list[FrameType]], Call | None]
 
-_MOST_SITES = 10
 _MOST_FILES = 20_000
 
 
 class Failures:
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self, output: Output, recorder: Recorder, steps: Steps, files: OpenedFiles, budget: Budget
+    ) -> None:
         self.extractors: list[Extractor] = []
-        self.aborted: Counter[str] = Counter()
-        self._probed: Counter[type] = Counter()
-        self.reported: set[str] = set()
-        self._session = session
+        self._output, self._recorder, self._steps = output, recorder, steps
+        self._files, self._budget = files, budget
 
     def blame(self, error: BaseException, call: Call, *, fallback: bool = False) -> None:
         """Name the operation that raised. The innermost hook speaks first, and wins."""
-        recorder, note = self._session.recorder, note_on(error)
-        with self._session.bookkeeping("describing a failed operation"):
+        recorder, note = self._recorder, note_on(error)
+        with self._output.bookkeeping("describing a failed operation"):
             if fallback:
                 note.fallback = note.fallback or recorder.op(call)
             else:
                 note.op = note.op or recorder.op(call)
             note.delivery = note.delivery or recorder.unclaimed(call.inputs)
-        step = self._session.steps.current
+        step = self._steps.current
         if step is not None and step.trains and not step.differentiated and not step.over:
             if not messages.rules_out_shapes(type(error).__name__, str(error)):
                 step.error = error
 
-    def has_repeated(self, error: Exception) -> bool:
-        """Whether a script that catches errors has met this one often enough to stop probing it."""
-        self._probed[type(error)] += 1
-        return self._probed[type(error)] > _MOST_SITES and not self._session.plan.real
-
-    def probe(self, error: BaseException, rerun: Callable[[], object]) -> None:
-        """Run a failed step again with tracing on, and keep that failure as the error's twin."""
-        session = self._session
-        if session.plan.real and not session.ending:
-            note_on(error).reruns.append(rerun)  # the script may yet catch the error
-            return
-        session.probing = True
-        session.managed += 1
-        try:
-            with session.recorder.paused(False), session.recording():
-                rerun()
-        except Exception as twin:
-            twin.__context__ = None if twin.__context__ is error else twin.__context__
-            if _may_be_twin(twin, strictly=session.plan.real):
-                note_on(error).twin = twin
-        finally:
-            session.managed -= 1
-            session.probing = False
-
-    def swallowed(self, step: Step) -> None:
-        error = step.error
-        if error is None or not step.trains or self._session.plan.real:
-            return
-        stack = frames.locate((f, line) for f, line, _ in all_frames(error))[0]
-        site = f"{type(error).__name__} at {stack[:1]}"
-        self.aborted[site] += 1
-        # A model called once on made-up input is being probed, not trained.
-        surely_a_step = step.over or step.delivery.feed is not None or self.aborted[site] > 1
-        if surely_a_step and site not in self.reported and len(self.reported) < _MOST_SITES:
-            self.reported.add(site)
-            with self._session.bookkeeping("describing an error that the script caught"):
-                first = self._session.steps.training <= self.aborted[site]
-                self._session.write_with_sources(Swallowed(self.capture(error, step), site, first))
-
     def capture(self, error: BaseException, step: Step | None) -> Failure:
-        with self._session.recorder.paused():
+        with self._recorder.paused():
             links = list(chain(error))
             notes = [note_on(link) for link in links]
             failure = _first(notes, "captured") or self.describe(links)
@@ -110,45 +67,43 @@ class Failures:
 
     def capture_last(self, error: BaseException, step: Step | None) -> Failure:
         """The error that ends the script is reported even if dryfit fails to describe it."""
-        with self._session.bookkeeping("describing the script's error"):
+        with self._output.bookkeeping("describing the script's error"):
             return self.capture(error, step)
-        text, faithful = "".join(traceback.format_exception(error)), self._session.steps.faithful
+        text, faithful = "".join(traceback.format_exception(error)), self._steps.faithful
         return Failure(type(error).__name__, str(error), text, settled=faithful, faithful=faithful)
 
     def describe(self, links: list[BaseException]) -> Failure:
         """What can be said from the exception alone, as a worker process can."""
         notes = [note_on(link) for link in links]
-        stack, read_at = joined_frames(links), self._session.files.read_at
+        stack, read_at = joined_frames(links), self._files.read_at
         at, library = frames.locate((frame, line) for frame, line, _ in stack)
+        in_graph = _first(notes, "at")
         root = next((e for e in links[::-1] if type(e).__name__[0] != "_"), links[0])
         message = messages.gist(getattr(root, "message", None) or str(root))
-        source = _user_expression(stack)
+        source = None if in_graph else _user_expression(stack)
         op = _first(notes[::-1], "op")
         if op is None:
             call = self._extract([frame for frame, _, _ in stack])
             fallback = _first(notes[::-1], "fallback")
             if call is None and source is not None and (fallback is None or not source.below):
-                opened = _first(notes, "files") or tuple(self._session.files.recent)
-                with self._session.files.collecting():
+                opened = _first(notes, "files") or tuple(self._files.recent)
+                with self._files.collecting():
                     call = expression.call_from_source(
                         dataclasses.replace(source, files=opened), message
                     )
             op = self._located(call, at, library, fallback) if call else fallback
             if call is not None and notes[0].delivery is None:
-                notes[0].delivery = self._session.recorder.unclaimed(call.inputs)
-        texts = (
-            expression.operand_texts(source, op, self._session.recorder) if source and op else ()
-        )
-        step = self._session.steps.current
-        loose = step is not None and step.delivery.feed is None and not self._session.plan.real
+                notes[0].delivery = self._recorder.unclaimed(call.inputs)
+        texts = expression.operand_texts(source, op, self._recorder) if source and op else ()
+        step = self._steps.current
+        loose = step is not None and step.delivery.feed is None
         given = [frame_values.describe(k, a, op) for note in notes for k, a in note.arrays.items()]
         return Failure(
             error=type(root).__name__,
             message=message,
-            at=at,
+            at=in_graph or at,
             op=op,
             texts=texts,
-            code=source.code if source else "",
             library=library,
             scoring=_first(notes, "scoring") or "",
             chosen_at=_first(notes, "chosen_at") or (),
@@ -157,7 +112,7 @@ class Failures:
                 *frame_values.variables(
                     (frame for frame, _, _ in stack),
                     op,
-                    self._session.plan.budget.variable_search * loose,
+                    self._budget.variable_search * loose,
                 ),
                 *given,
             ),
@@ -172,13 +127,13 @@ class Failures:
 
     def _located(self, call: Call, at: Stack, library: Any, enclosing: Op | None) -> Op:
         layer = enclosing.layer if enclosing else None
-        op = self._session.recorder.op(call)
+        op = self._recorder.op(call)
         return dataclasses.replace(op, at=at, library=library, layer=layer)
 
     def _in_context(
         self, failure: Failure, notes: list[Note], step: Step | None, error: BaseException
     ) -> Failure:
-        steps = self._session.steps
+        steps = self._steps
         own: Delivery | None = _first(notes, "delivery")
         if own is not None and step is not None and own is step.delivery:
             own = None
@@ -190,7 +145,7 @@ class Failures:
         )
         in_data = stage in ("sample", "batching") or own is not None
         real_step = stage == "step" and step is not None and not step.replayed
-        recent = tuple(self._session.files.recent)[-_MOST_FILES:]
+        recent = tuple(self._files.recent)[-_MOST_FILES:]
         files = _first(notes, "files") or recent
         return dataclasses.replace(
             failure,
@@ -208,7 +163,7 @@ class Failures:
     def _lookalikes(self, op: Op | None, files: tuple[str, ...]) -> tuple[Row, ...]:
         if op is None or not op.get(Join).stacks or not op.inputs or len(op.inputs) != len(files):
             return ()
-        opened = self._session.files
+        opened = self._files
         parents = {os.path.dirname(os.path.dirname(file)) for file in files}
         folders = [folder for folder in opened.folders if os.path.dirname(folder) in parents]
         with opened.collecting():
@@ -217,7 +172,7 @@ class Failures:
                     files,
                     [tensor.shape for tensor in op.inputs],
                     folders,
-                    timer(self._session.plan.budget.header_search, self._session.now),
+                    timer(self._budget.header_search, self._steps.now),
                 )
             )
 
@@ -231,21 +186,13 @@ class Failures:
     def _moment(
         self, phase: Phase | None, stage: Stage, own: Delivery | None, step: Step | None
     ) -> Moment:
-        steps = self._session.steps
+        steps = self._steps
         if own is not None:
             return steps.moment(phase or (own.feed and own.feed.phase) or "train", own)
         if stage == "step" and step is not None and phase is None:
             return step.moment
         now = steps.moment(phase or ("epoch-end" if steps.count else "build"), None)
         return dataclasses.replace(now, step=None)
-
-
-def _may_be_twin(error: Exception, *, strictly: bool) -> bool:
-    """A rerun outside the script's own contexts can fail for reasons of its own."""
-    message = messages.gist(str(error))
-    if messages.rules_out_shapes(type(error).__name__, message) or "replica context" in message:
-        return False
-    return not strictly or messages.mentions_shapes(message) or note_on(error).op is not None
 
 
 def _first(notes: list[Note], name: str) -> Any:

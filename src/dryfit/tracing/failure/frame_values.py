@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,30 +18,38 @@ from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.graph import arrays
 
 MISSING = object()
+# Given a node and a way to look at its parts, the value that a framework knows it to have had.
+Lookup = Callable[[ast.AST, Callable[[ast.AST], Any]], Any]
+
 _MOST_VARIABLES = 200
 _MOST_BAD_ROWS = 10_000
 _MOST_ENTRIES = 16
 _MOST_VALUES = 200_000_000  # a memory-mapped corpus would take minutes
 
 
-def peek(node: ast.AST, frame: FrameType) -> Any:
+def peek(node: ast.AST, frame: FrameType, otherwise: Lookup | None = None) -> Any:
     """The value of a name, plain attribute or constant subscript; `MISSING` for anything else."""
+    look = functools.partial(peek, frame=frame, otherwise=otherwise)
+    value = _plain_value(node, frame, look)
+    return otherwise(node, look) if value is MISSING and otherwise else value
+
+
+def _plain_value(node: ast.AST, frame: FrameType, look: Callable[[ast.AST], Any]) -> Any:
     if isinstance(node, ast.Constant):
         return node.value
     if isinstance(node, ast.Name):
         return frame.f_locals.get(node.id, frame.f_globals.get(node.id, MISSING))
     if isinstance(node, (ast.List, ast.Tuple)):
-        items = [peek(item, frame) for item in node.elts]
+        items = [*map(look, node.elts)]
         return MISSING if any(item is MISSING for item in items) else items
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-        value = peek(node.operand, frame)
+        value = look(node.operand)
         return -value if type(value) is int else MISSING
     if isinstance(node, ast.Attribute):
-        owner = peek(node.value, frame)
-        value = inspect.getattr_static(owner, node.attr, MISSING)
+        value = inspect.getattr_static(look(node.value), node.attr, MISSING)
         return MISSING if hasattr(type(value), "__get__") else value
     if isinstance(node, ast.Subscript):
-        return _item(peek(node.value, frame), peek(node.slice, frame))
+        return _item(look(node.value), look(node.slice))
     return MISSING
 
 
@@ -119,8 +128,8 @@ def _search(name: str, samples: Any, op: Op, is_late: Callable[[], bool]) -> Var
 
 def _arrays(names: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in names.items():
-        if arrays.is_array(value):
-            yield name, value
-        elif type(value) in (dict, tuple) and len(value) <= _MOST_ENTRIES and name[:2] != "__":
-            inner = arrays.leaves(value, name)
-            yield from ((key, leaf) for key, leaf in inner if arrays.is_array(leaf))
+        is_small = type(value) in (dict, tuple) and len(value) <= _MOST_ENTRIES
+        if arrays.is_array(value) or (is_small and name[:2] != "__"):
+            for key, leaf in arrays.leaves(value, name, frames.is_of_users_class):
+                if arrays.is_array(leaf) and not frames.is_of_users_class(leaf):
+                    yield key, leaf

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dryfit.evidence.columns import Span
@@ -53,7 +53,8 @@ def values_of(array: Any) -> Any:
     """Something with `min`, `max` and masks, or None where the tensor has no values yet."""
     try:
         if hasattr(array, "is_meta"):
-            return None if array.is_meta or array.is_sparse else array.detach()
+            is_hollow = array.is_meta or type(array).__name__ == "FakeTensor"
+            return None if is_hollow or array.is_sparse else array.detach()
         if "Tracer" in type(array).__name__:
             return None
         values = sys.modules["numpy"].asarray(array)
@@ -128,22 +129,26 @@ def bad_rows(array: Any, limit: int, allowed: Sequence[int]) -> list[int]:
     return [row for row, hit in enumerate(bad.reshape(len(bad), -1).any(1).tolist()) if hit]
 
 
-def leaves(value: Any, key: str = "batch") -> Iterator[tuple[str, Any]]:
+def leaves(
+    value: Any, key: str = "batch", is_closed: Callable[[Any], bool] | None = None
+) -> Iterator[tuple[str, Any]]:
     """Everything inside nested containers, each under a key such as `batch['image']`."""
-    if isinstance(value, (tuple, list)):
+    if is_closed and is_closed(value):
+        yield key, value
+    elif isinstance(value, (tuple, list)):
         if value and isinstance(value, list) and type(value[0]) in NUMBERS:
             yield key, value
             return
         for position, item in enumerate(value[:MOST_LEAVES]):
-            yield from leaves(item, f"{key}[{position}]")
+            yield from leaves(item, f"{key}[{position}]", is_closed)
     elif is_array(value):
         yield key, value
     elif isinstance(value, Mapping):
         for name, item in value.items():
-            yield from leaves(item, f"{key}[{name!r}]")
+            yield from leaves(item, f"{key}[{name!r}]", is_closed)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         for field in dataclasses.fields(value):
-            yield from leaves(getattr(value, field.name, None), f"{key}.{field.name}")
+            yield from leaves(getattr(value, field.name, None), f"{key}.{field.name}", is_closed)
     else:
         yield key, value
 

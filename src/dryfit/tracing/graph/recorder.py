@@ -7,16 +7,14 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dryfit.evidence.attributes import NO_ATTRS, Attrs
-from dryfit.evidence.graph import Layer, Op, OpKind, Shape, Tensor
+from dryfit.evidence.graph import Layer, Op, OpKind, Shape, Stack, Tensor
 from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import Delivery
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.side_table import SideTable
-
-if TYPE_CHECKING:
-    from dryfit.tracing.data.feeds import Delivery
 
 # A trail may reach back this many steps. Without a bound, `total += loss` would keep every step.
 _GENERATIONS = 3
@@ -31,6 +29,7 @@ class Call(NamedTuple):
     kind: OpKind
     inputs: Sequence[Any]
     attrs: Attrs = NO_ATTRS
+    at: Stack | None = None  # where it was called, if it is not running now
 
 
 class Tracked(NamedTuple):
@@ -43,7 +42,7 @@ class Tracked(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.paused = 0
-        self.layers: list[Layer] = []
+        self.layers: list[Layer | None] = []
         # Arrays that a framework may have swapped for placeholders of the same shape.
         self.stand_ins: list[Tracked] = []
 
@@ -51,13 +50,17 @@ class _Thread(threading.local):
 class Recorder:
     """Maps live arrays to their `Tensor` in a side table, which holds no array alive."""
 
-    def __init__(self, on_limit: Callable[[Op], None]) -> None:
+    def __init__(self, *, active: bool = True) -> None:
+        """One that is not `active` records only where asked to, and reads no values as it does."""
+        self.active = self._reads_ids = active
+        self.in_whole_layer = False
         self.thread = _Thread()
         self.step = 0
         self.outputs: list[Tensor] = []
-        self.weight_of: list[Callable[[Any], Tensor | None]] = []
+        # Each may know an array that no recorded operation made, such as a weight.
+        self.recognisers: list[Callable[[Any], Tensor | None]] = []
         self._entries: SideTable[Tracked] = SideTable()
-        self._on_limit = on_limit
+        self.on_limit: Callable[[Op], None] = lambda _: None
 
     @contextmanager
     def paused(self, paused: bool = True) -> Iterator[None]:
@@ -68,7 +71,25 @@ class Recorder:
             self.thread.paused = before
 
     @contextmanager
-    def inside(self, layer: Layer) -> Iterator[None]:
+    def activated(self, active: bool = True) -> Iterator[None]:
+        before, self.active = self.active, self.active or active
+        try:
+            yield
+        finally:
+            self.active = before
+
+    @contextmanager
+    def whole_layer(self) -> Iterator[None]:
+        """Inside a built-in layer that is recorded, and blamed, as one operation."""
+        before, self.in_whole_layer = self.in_whole_layer, True
+        try:
+            with self.paused():
+                yield
+        finally:
+            self.in_whole_layer = before
+
+    @contextmanager
+    def inside(self, layer: Layer | None) -> Iterator[None]:
         self.thread.layers.append(layer)
         try:
             yield
@@ -115,9 +136,9 @@ class Recorder:
         found = self.known(array)
         if found is not None:
             return found
-        for weight_of in self.weight_of:
-            if (weight := weight_of(array)) is not None:
-                return Tracked(weight, None, self.step)
+        for recognise in self.recognisers:
+            if (tensor := recognise(array)) is not None:
+                return Tracked(tensor, None, self.step)
         shape, dtype = arrays.shape_of(array), arrays.dtype_of(array)
         alike = [entry for entry in self.thread.stand_ins if entry.tensor.shape == shape]
         if len(alike) == 1 and shape:
@@ -125,19 +146,20 @@ class Recorder:
             return alike[0]._replace(tensor=dataclasses.replace(alike[0].tensor, source=""))
         return Tracked(Tensor(shape, dtype), None, self.step)
 
-    def op(self, call: Call, inputs: Sequence[Tensor] | None = None) -> Op:
-        """The operation for a call that is running now."""
-        if inputs is None:
-            inputs = [self.entry(array).tensor for array in call.inputs]
-        if call.attrs.has_limit:
-            inputs = _with_ids(call, list(inputs))
-        at, library = frames.locate(frames.callers())
+    def op(self, call: Call) -> Op:
+        """The operation for a call that has failed, with the ids that it was given."""
+        return self._op(call, [self.entry(array).tensor for array in call.inputs], reads_ids=True)
+
+    def _op(self, call: Call, inputs: list[Tensor], *, reads_ids: bool) -> Op:
+        if reads_ids and call.attrs.has_limit:
+            inputs = _with_ids(call, inputs)
+        at, library = frames.locate(frames.callers()) if call.at is None else (call.at, None)
         layer = self.thread.layers[-1] if self.thread.layers else None
         return Op(call.name, call.kind, tuple(inputs), call.attrs, at, layer, library)
 
     def record(self, call: Call, outputs: Sequence[Any]) -> None:
         entries = [self._aged(self.entry(array)) for array in call.inputs]
-        op = self.op(call, [entry.tensor for entry in entries])
+        op = self._op(call, [entry.tensor for entry in entries], reads_ids=self._reads_ids)
         generation = max((entry.generation for entry in entries), default=0)
         delivery = next((entry.delivery for entry in entries if entry.delivery), None)
         fed = any(tensor.fed for tensor in op.inputs)
@@ -154,7 +176,7 @@ class Recorder:
             if slot == 0 and len(self.outputs) < _MOST_OPS:
                 self.outputs.append(tensor)
         if op.attrs.has_limit:
-            self._on_limit(op)
+            self.on_limit(op)
 
     def _aged(self, entry: Tracked) -> Tracked:
         if entry.step == self.step and len(self.outputs) < _MOST_OPS:

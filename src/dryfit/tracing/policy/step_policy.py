@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from dryfit.evidence.attributes import Lookup, Spatial
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
+from dryfit.evidence.plan import Budget
 from dryfit.evidence.run import Gap
+from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.policy.id_limits import IdLimits
 from dryfit.tracing.policy.novelty import Novelty
-
-if TYPE_CHECKING:
-    from dryfit.tracing.session import Session
-    from dryfit.tracing.steps import Step
+from dryfit.tracing.policy.stopping_rule import StoppingRule
+from dryfit.tracing.steps import Step, Steps
 
 Choice = Literal["needed", "optional", "replay"]
 
@@ -23,18 +23,29 @@ _MOST_UNCOMPUTED = 100_000
 
 
 class StepPolicy:
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        steps: Steps,
+        recorder: Recorder,
+        stopping: StoppingRule,
+        budget: Budget,
+        gap: Callable[[Gap], None],
+    ) -> None:
         self.limits = IdLimits()
         self.value_dependent = False
-        self._session = session
+        self._steps, self._recorder, self._stopping = steps, recorder, stopping
+        self._budget, self._gap = budget, gap
         self._novelty = Novelty()
         self._strided = False
+
+    def has_seen(self, fields: Sequence[Field]) -> bool:
+        return self._novelty.judge(fields) == "seen"
 
     def choose(self, step: Step, fields: Sequence[Field], *, careful: bool = False) -> Choice:
         novel = self._novelty.judge(fields)
         if novel == "new" or step.novel or step.forced:
             return "needed"
-        spent, budget = self._session.steps.optional_seconds, self._session.plan.budget
+        spent, budget = self._steps.optional_seconds, self._budget
         if any(step.limits.broken(step.delivery.batch.fields)):
             # A limit on part of a field may be broken by every batch, and mean nothing.
             return "optional" if spent < budget.broken_limits else "replay"
@@ -48,28 +59,28 @@ class StepPolicy:
     @contextmanager
     def computing(self, choice: Choice, fields: Sequence[Field]) -> Iterator[None]:
         """Wraps a real call. One that fails teaches nothing, so its like is computed again."""
-        session, started = self._session, self._session.now()
+        started = self._steps.now()
         fresh = self._novelty.judge(fields) == "new"
-        traced = len(session.recorder.outputs)
-        session.steps.mark_computed()
-        session.stopping.holds += fresh
+        traced = len(self._recorder.outputs)
+        self._steps.mark_computed()
+        self._stopping.holds += fresh
         try:
             yield
         finally:
-            session.stopping.tick()
-            session.stopping.holds -= fresh
+            self._stopping.tick()
+            self._stopping.holds -= fresh
             if choice == "optional":
-                session.steps.optional_seconds += self._session.now() - started
+                self._steps.optional_seconds += self._steps.now() - started
         if fresh:
-            session.stopping.saw_novelty()
+            self._stopping.saw_novelty()
         self._novelty.learn(fields)
-        self._study(session.recorder.outputs[traced:])
+        self._study(self._recorder.outputs[traced:])
 
     def replaying(self, fields: Sequence[Field]) -> None:
-        steps = self._session.steps
+        steps = self._steps
         steps.mark_replayed()
         if self.value_dependent:
-            self._session.gap(
+            self._gap(
                 Gap("some shapes depend on values, and not every step with those was computed")
             )
         novel = self._novelty.judge(fields)

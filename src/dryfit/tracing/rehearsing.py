@@ -1,0 +1,187 @@
+"""The mode of a check: trace everything, replay what is known, and stop when nothing is new."""
+
+from __future__ import annotations
+
+import _thread
+import dataclasses
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from dryfit.evidence import messages
+from dryfit.evidence.data import Row
+from dryfit.evidence.graph import Tensor
+from dryfit.evidence.journal import MemoryJournal, Writer
+from dryfit.evidence.plan import Clock, Plan
+from dryfit.evidence.run import Closed, Ending, Failure
+from dryfit.tracing import frames
+from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState
+from dryfit.tracing.data.opened_files import OpenedFiles
+from dryfit.tracing.data.read_remaining import DataSearch
+from dryfit.tracing.failure.error_notes import chain, note_on
+from dryfit.tracing.failure.silent_faults import SilentFaults
+from dryfit.tracing.graph.recorder import Recorder
+from dryfit.tracing.session import Session
+from dryfit.tracing.steps import Step
+
+_MOST_PROBES = 10  # of one type of error, in a script that catches them
+
+
+class Rehearsing(Session):
+    replays = reruns = True
+
+    def __init__(
+        self, journal: Writer | MemoryJournal, plan: Plan, now: Clock = time.monotonic
+    ) -> None:
+        recorder = Recorder()
+        super().__init__(journal, plan, OpenedFiles(), Feeds(journal), recorder, now)
+        self._silent = SilentFaults(self.output, recorder, self.steps, self.failures, plan.budget)
+        recorder.on_limit = self._silent.check_ids
+        self._probes: Counter[type] = Counter()
+        self._distinct_files = 0
+        self._beating_in: int | None = None  # a process id, since a fork loses its threads
+
+    def probe(self, rerun: Callable[[], object], error: BaseException | None = None) -> None:
+        self._probes[type(error)] += 1
+        if error is not None and self._probes[type(error)] > _MOST_PROBES:
+            return
+        self.probing = True
+        try:
+            with self.recorder.paused(False), self.steps.managing():
+                rerun()
+        except Exception as twin:
+            twin.__context__ = None if twin.__context__ is error else twin.__context__
+            if error is not None and _may_be_twin(twin):
+                note_on(error).twin = twin
+        finally:
+            self.probing = False
+
+    def shortens_pass(self, feed: FeedState, *, at_start: bool = False) -> bool:
+        owed = any(self.steps.count <= last for _, last in self.plan.compute)
+        hurried = self.stopping.hurried and self.plan.shorten and not owed and not self.ending
+        if self.output.rank is None:
+            return hurried
+        # Their collectives demand that ranks agree, which they can only at the start of a pass.
+        return at_start and self.output.journal.agree(f"{feed.info.built_at} {feed.epoch}", hurried)
+
+    def deliver(
+        self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
+    ) -> Delivery:
+        unread = feed.unseen and feed.delivered < (feed.batches or 0)
+        delivery = super().deliver(feed, value, rows, files)
+        if unread or (feed.unseen and any(row.files for row in rows) and self._has_new_files()):
+            self.stopping.saw_unread_data()
+            if not feed.unseen:
+                self.stopping.finished_reading()
+        self._start_heartbeat()
+        return delivery
+
+    def _step_begun(self, step: Step) -> None:
+        super()._step_begun(step)
+        feed, fields = step.delivery.feed, step.delivery.batch.fields
+        if feed is not None and feed.novelty.judge(fields) == "new":
+            feed.novelty.learn(fields)
+            step.novel = True
+        self.stopping.saw_step()
+        if any(step.moment.number == last for _, last in self.plan.compute):
+            self.stopping.saw_novelty()
+        # Files that a feed in sight has read are accounted for by that feed.
+        has_no_end = feed is None or feed.info.length is None
+        if self._has_new_files() and has_no_end and step.moment.number:
+            self.stopping.saw_unread_data()
+        self._start_heartbeat()
+
+    def _step_ended(self, step: Step, outputs: Sequence[Tensor]) -> None:
+        self._silent.check_step(step, outputs)
+
+    def _has_new_files(self) -> bool:
+        before, self._distinct_files = self._distinct_files, self.files.distinct
+        return self._distinct_files > before
+
+    def _start_heartbeat(self) -> None:
+        if self._beating_in != os.getpid() and not self.output.is_forked:
+            self._beating_in = os.getpid()
+            # Not a `threading.Thread`, which the script could see and wait for.
+            _thread.start_new_thread(self._beat, ())
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(self.plan.budget.heartbeat)
+            self.stopping.tick()
+            # The script may be changing the tables that are read here; the next beat will do.
+            with suppress(RuntimeError, OSError):
+                self._report()
+                # A rank may be waiting for another, so the supervisor stops those.
+                if self.stopping.expired and not self.ending and self.output.rank is None:
+                    self._stop()
+
+    def _report(self) -> None:
+        main = sys._current_frames().get(threading.main_thread().ident or 0)
+        self.output.journal.write(
+            dataclasses.replace(
+                self.progress(),
+                aborted=dict(self._silent.aborted),
+                at=frames.user_stack(main) if main and not self.ending else (),
+                expired=self.stopping.expired,
+                waiting=main is not None and frames.is_in_a_collective(main),
+            )
+        )
+
+    def _stop(self) -> None:
+        """Exit outright: a script could catch any exception, and its clean-up is not wanted."""
+        self.feeds.sample_log.flush()
+        self._report()
+        self.output.write_with_sources(Ending("stopped"))
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        os._exit(0)
+
+    def _end(self, error: BaseException | None) -> bool:
+        failure = self._close_last_step(error)
+        self.feeds.sample_log.flush()
+        self._report()
+        how: Any = "exited" if isinstance(error, SystemExit) else "raised"
+        self.output.write_with_sources(Ending(how if failure else "finished", failure, time.time()))
+        if self._needs_search(failure):
+            self._start_heartbeat()
+            with self.bookkeeping("reading the rest of the data"):
+                for register_idle_feeds in self.idle_feed_finders:
+                    register_idle_feeds()
+                search = DataSearch(self.feeds, self.files, self.plan.budget, self.now)
+                search.read_all(failure.batch.feed if failure and failure.batch else None)
+            self._report()
+        self.output.journal.write(Closed())
+        if failure is not None and self.output.rank is not None:
+            time.sleep(self.plan.budget.failed_rank)
+        return failure is None or failure.faithful
+
+    def _close_last_step(self, error: BaseException | None) -> Failure | None:
+        step, failure = self.steps.current, None
+        if error is not None:
+            if step is not None and step.error not in (None, *chain(error)):
+                self.steps.finish()
+                step = None
+            failure = self.failures.capture_last(error, step)
+        with self.bookkeeping("closing the last step"):
+            if failure is None or failure.stage != "step":
+                self.steps.finish()
+        return failure
+
+    def _needs_search(self, failure: Failure | None) -> bool:
+        if failure is None:
+            return bool(self.steps.overflows or self._silent.reported)
+        about_data = failure.stage in ("sample", "batching") or failure.op is not None
+        return failure.settled and (about_data or messages.mentions_shapes(failure.message))
+
+
+def _may_be_twin(error: Exception) -> bool:
+    """A rerun outside the script's own contexts can fail for reasons of its own."""
+    message = messages.gist(str(error))
+    is_other = messages.rules_out_shapes(type(error).__name__, message)
+    return not is_other and "replica context" not in message
