@@ -139,8 +139,8 @@ def test_a_check_guards_files_in_every_interpreter():
         print("saw", Path("out/log").read_text(), *sorted(os.listdir("out")), "\\u2713")
         """,
     )
-    before = contents()
-    status, report, text = dryfit("check", "--allow-write", "kept", "train.py")
+    before, allowed = contents(), "KEPT" if os.name == "nt" else "kept"
+    status, report, text = dryfit("check", "--allow-write", allowed, "train.py")
     assert (status, report["coverage"]["guard"]) == (0, "portable"), text
     assert "saw real+ best.pt log runs.db" in text
     assert contents() == {**before, Path("kept"): b"allowed"}

@@ -15,7 +15,7 @@ CAN_FORK = hasattr(os, "fork") and hasattr(select, "poll") and hasattr(signal, "
 # On macOS, the system's own libraries may crash in a fork of a process that has used them.
 CAN_FORK_LIBRARIES = CAN_FORK and sys.platform != "darwin"
 KILL = 9  # SIGKILL. On Windows, `os.kill` ends a process with any number, and makes it the status.
-_FIRST_WINDOWS_CRASH = 0xC0000000
+_FIRST_WINDOWS_CRASH = 0x80000000
 
 # For `Popen`: neither Ctrl-C nor closing the terminal reaches the new process.
 APART: dict[str, Any] = {"start_new_session": True}

@@ -66,7 +66,7 @@ class Files:
         self._copies = os.path.join(run.shared, "copies")
         self._nowhere = os.path.join(run.shared, "nowhere")
         free = (run.folder, *run.allowed, *run.caches, "/proc", "/sys")
-        self._free = tuple(os.path.join(path, "") for path in free)
+        self._free = tuple(os.path.normcase(os.path.join(path, "")) for path in free)
 
     def has_changes(self) -> bool:
         self.journal.catch_up()
@@ -151,7 +151,7 @@ class Files:
 
     def is_free(self, path: str) -> bool:
         """Whether the guard has no business with `path`."""
-        if (path + os.sep).startswith(self._free) or paths.is_device(path):
+        if os.path.normcase(path + os.sep).startswith(self._free) or paths.is_device(path):
             return True
         return _lies_under(path, self.journal.temporary) or bool(self.run.cache_entry(path))
 
