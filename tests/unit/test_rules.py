@@ -14,7 +14,10 @@ from dryfit.evidence.graph import Ids, Op, Place, Tensor
 from dryfit.evidence.run import Failure, Moment, Trace
 
 HERE = (Place("/project/train.py", 3),)
-FEED = Feed(0, 0, "DataLoader", HERE, length=70, batch_size=16)
+# The operations before the failing one stand on a line for each kind, and the loader on another.
+LINES = {1: "loader", 3: "failure", 5: "layer", 6: "window", 7: "reshape", 8: "create"}
+AT = {name: (Place("/project/train.py", line),) for line, name in LINES.items()}
+FEED = Feed(0, 0, "DataLoader", AT["loader"], length=70, batch_size=16)
 RECORDS = {
     "layer": attributes.LayerCall,
     "loss": attributes.Loss,
@@ -36,6 +39,7 @@ def op(kind, *inputs, name="op", **attrs):
 
 
 def out(made, *shape):
+    made = dataclasses.replace(made, at=AT.get(made.kind, HERE))
     learned = made.attrs.makes is not None or any(tensor.learned for tensor in made.inputs)
     return Tensor(shape, op=made, fed=any(t.fed for t in made.inputs), learned=learned)
 
@@ -118,6 +122,18 @@ CASES = {
     ),
     "shape-mismatch": case(op("elementwise", Tensor((7,)), Tensor((5,)))),
 }
+# Where the first line to change is not the one that failed.
+FIRST_LINE = {
+    "odd-sample": "loader",
+    "ragged-batch": "loader",
+    "batch-of-one": "loader",
+    "label-range": "window",
+    "stride-mismatch": "window",
+    "stride-rounding": "window",
+    "merged-axes": "reshape",
+    "fixed-batch-size": "create",
+    "head-size": "layer",
+}
 
 
 def test_every_cause_is_tested():
@@ -129,7 +145,7 @@ def test_the_evidence_gets_its_cause(name):
     finding = diagnose.finding_of(diagnose.explain(CASES[name]), "error")
     assert (finding.cause, CASES[name].troubles) == (name, [])
     assert finding.message and finding.help
-    assert 1 <= len(finding.change_at) <= 3
+    assert LINES[finding.change_at[0].line] == FIRST_LINE.get(name, "failure")
 
 
 @pytest.mark.parametrize(("odd", "cause"), [(4, "odd-sample"), (5, "ragged-batch")])
