@@ -11,6 +11,8 @@ _WIDEST = 160
 _BY_THE_CLOCK = re.compile(
     "not computed, all between|cut short to save time|not every step with|the backward pass of some"
 )
+# TensorFlow's threads race to start a batch, and its error names the winner's shape last.
+_RACE = re.compile(r"\[tensor\]: (\[.*?\]), \[batch\]: (\[.*?\])")
 
 
 def snapshot_of(outcome):
@@ -20,7 +22,9 @@ def snapshot_of(outcome):
 
 
 def _steady(report):
-    """A faster machine computes more steps, and gets further in a script that never ends."""
+    """A faster machine computes more steps, and gets further in a script or data with no end."""
+    if any("whose end was not seen" in gap for gap in report.coverage.not_covered):
+        report = _with_one_sample(report)
     covered = report.coverage
     covered = dataclasses.replace(
         covered,
@@ -28,7 +32,24 @@ def _steady(report):
         steps_computed=min(covered.steps_computed, 1),
         not_covered=tuple(gap for gap in covered.not_covered if not _BY_THE_CLOCK.search(gap)),
     )
-    return dataclasses.replace(report, coverage=covered)
+    findings = tuple(
+        dataclasses.replace(finding, notes=tuple(_RACE.sub(_in_order, n) for n in finding.notes))
+        for finding in report.findings
+    )
+    return dataclasses.replace(report, coverage=covered, findings=findings)
+
+
+def _in_order(race):
+    return "[tensor]: {}, [batch]: {}".format(*sorted(race.groups()))
+
+
+def _with_one_sample(report):
+    def once(counted, **fields):
+        return dataclasses.replace(counted, count=1, **fields)
+
+    data = tuple(once(key, shapes=tuple(map(once, key.shapes))) for key in report.data)
+    covered = dataclasses.replace(report.coverage, samples=1)
+    return dataclasses.replace(report, coverage=covered, data=data)
 
 
 def _folded(value, indent=""):
