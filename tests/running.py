@@ -2,12 +2,24 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "dryfit"]
+STARTUP = Path(__file__).with_name("startup")
+# Keras imports these if they are installed, which takes as long as TensorFlow itself. Beside each
+# stand the words that show that a program needs it.
+OPTIONAL = {
+    "jax": "jax|flax",
+    "matplotlib": "matplotlib",
+    "pandas": "pandas|datasets",
+    "scipy": "scipy|sklearn|jax|flax",
+    "sklearn": "sklearn",
+}
 
 
 @dataclass
@@ -64,6 +76,18 @@ def environment(**extra):
     return {**os.environ, "OMP_NUM_THREADS": "1", "DRYFIT_DEBUG": "1", **extra}
 
 
+def environment_for(folder, **extra):
+    """As `environment`, but a Keras or TensorFlow program finds only the packages that it needs."""
+    env = environment(**extra)
+    programs = (path.read_text(errors="replace") for path in folder.glob("*.py"))
+    text = " ".join([env.get("KERAS_BACKEND", ""), *programs])
+    if re.search("keras|tensorflow", text):
+        env["TEST_ABSENT"] = " ".join(p for p, use in OPTIONAL.items() if not re.search(use, text))
+    if "TEST_ABSENT" in env or "TEST_SEEDED" in env:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), env.get("PYTHONPATH")]))
+    return env
+
+
 def write(folder, source):
     source = textwrap.dedent(source).removeprefix("\n")
     (folder / "train.py").write_text(source)
@@ -78,7 +102,7 @@ def check(folder, source, *options, args=(), env=None, command=COMMAND, **budget
     done = subprocess.run(
         [*command, "check", "--report", report, *options, "train.py", *args],
         cwd=folder,
-        env=environment(**extra, **(env or {})),
+        env=environment_for(folder, **extra, **(env or {})),
         input="",
         capture_output=True,
         text=True,
@@ -104,7 +128,7 @@ def python(folder, *words, **extra):
     return subprocess.run(
         [sys.executable, *words],
         cwd=folder,
-        env=environment(**extra),
+        env=environment_for(folder, **extra),
         input="",
         capture_output=True,
         text=True,

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from running import environment
+from running import environment_for
 
 pytestmark = pytest.mark.framework
 
@@ -47,6 +47,9 @@ TORCH = SHARED | {
     "nn.GRU(3, 5, batch_first=True)(x[:, 0])[1]": ["created", B, "made"],
     "nn.MultiheadAttention(3, 1, batch_first=True)(*[x[:, 0]] * 3)[0]": [B, W, C],
     "nn.Embedding(9, 4)(x[:, 0].long())": [B, W, C, "made"],
+    "nn.functional.one_hot(x[:, 0].long(), 9)": [B, W, C, "created"],
+    "nn.functional.interpolate(x, scale_factor=2)": [B, H, W, C],
+    "x[:, x[0, :, 0, 0] > 0]": [B, "selected", W, C],
     "torch.fft.rfft(x)": ["unknown"] * 4,
 }
 TENSORFLOW = {
@@ -61,6 +64,10 @@ TENSORFLOW = {
     "layers.Dense(7)(layers.GlobalAveragePooling2D()(x))": [B, "made"],
     "layers.LSTM(5, return_sequences=True)(x[:, 0])": [B, W, "made"],
     "layers.Flatten()(layers.Permute((3, 1, 2))(x))": [B, "merged"],
+    "layers.RepeatVector(4)(x[:, 0, 0])": [B, "created", C],
+    "layers.Add()([layers.ZeroPadding2D(1)(x)] * 2)": [B, H, W, C],
+    "layers.UpSampling2D(2)(x)": [B, H, W, C],
+    "layers.Embedding(9, 4)(tf.cast(x[:, 0], tf.int32))": [B, W, C, "made"],
     "tf.signal.rfft(x)": ["unknown"] * 4,
 }
 JAX = SHARED | {
@@ -70,6 +77,7 @@ JAX = SHARED | {
     "jax.lax.conv(x, jnp.ones((5, 6, 3, 3)), (2, 2), 'SAME')": [B, "made", W, C],
     "jax.nn.one_hot(x[:, 0].astype(int), 9)": [B, W, C, "created"],
     "jax.nn.softmax(jax.nn.relu(x))": [B, H, W, C],
+    "jax.lax.conv_general_dilated(x, jnp.ones((5, 6, 1, 1)), (1, 1), 'SAME')": [B, "made", W, C],
     "jnp.fft.rfft(x)": ["unknown"] * 4,
 }
 ADAPTERS = {
@@ -96,7 +104,7 @@ def test_axes_are_followed_through_each_operator(name, tmp_path):
     done = subprocess.run(
         [sys.executable, "probe.py", json.dumps(list(expected))],
         cwd=tmp_path,
-        env=environment(KERAS_BACKEND="tensorflow"),
+        env=environment_for(tmp_path, KERAS_BACKEND="tensorflow"),
         capture_output=True,
         text=True,
     )

@@ -24,8 +24,7 @@ PATIENT = dict.fromkeys(
 def record(folder, source, *, env=None, **budget):
     """The real check's result, and its recording."""
     program, kept = digest(folder), folder.with_name(folder.name + ".journals")
-    env = {"PYTHONHASHSEED": "0", **(env or {})}
-    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE / "seeded"), env.get("PYTHONPATH")]))
+    env = {"PYTHONHASHSEED": "0", "TEST_SEEDED": "1", **(env or {})}
     spy = [sys.executable, HERE / "spy.py", kept]
     budget = PATIENT | {name: seconds for name, seconds in budget.items() if seconds is not None}
     result = running.check(folder, source, env=env, command=spy, **budget)
