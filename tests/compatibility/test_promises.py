@@ -11,6 +11,11 @@ from compatibility import scenes, surface
 import dryfit
 
 STORED = Path(__file__).with_name("stored")
+MARKS = {
+    "check-notebook": pytest.mark.slow,
+    "check-torch": pytest.mark.framework,
+    "run-torch": pytest.mark.framework,
+}
 SETTINGS = """
 [tool.dryfit]
 report = ["out.json"]
@@ -79,10 +84,7 @@ def test_a_changed_signature_is_noticed_and_a_longer_one_passes(monkeypatch):
     assert "dryfit.watch(report) may be given by name" in lost_with(renamed)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.framework] * ("torch" in n)) for n in scenes.REPORTS],
-)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=MARKS.get(n, ())) for n in scenes.REPORTS])
 def test_the_keys_and_types_of_a_report(name, project):
     old, new = stored(name), scenes.report(project, name)
     assert broken_keys(old, new) == []

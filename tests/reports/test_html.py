@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import sys
 
 import pytest
 from PIL import Image
@@ -70,8 +71,9 @@ CONTRAST = """() => {
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, BROWSERS)), None)
-    assert path, "these tests need Chromium on PATH: run `make browser`"
+    folders = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    path = next(filter(None, (shutil.which(name, path=folders) for name in BROWSERS)), None)
+    assert path, "these tests need Chromium: run `make browser`"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
