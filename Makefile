@@ -28,13 +28,14 @@ snapshots: $(VENV)/dev.done  ## Accept the reports that the recorded journals no
 record: setup  ## Check every program of tests/diagnosis for real, and record it again.
 	$(PYTEST) tests/diagnosis --record
 
+# The contracts come first, as they import dryfit, which `make -j lint setup` later installs again.
 lint: $(VENV)/dev.done
+	$(BIN)/lint-imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent --exclude '$(UNIX_ONLY)'
-	$(BIN)/lint-imports
 
 bench: $(VENV)/test.done  ## The figures in docs/benchmarks.md.
 	for name in speed overhead growth run scan explain; do $(BIN)/python benchmarks/$$name.py || exit; done
