@@ -125,6 +125,8 @@ HABITS = """
             print(batch, Net(3, 1)(batch).shape)
         alive[n + 3] = double = lambda x: 2 * x
         print(copy.deepcopy(jax.jit(double))(1.0), jax.jit(lambda x: x + 1).lower(1.0).compile()(1.0))
+    scripted = torch.jit.script(torch.nn.Linear(3, 1))
+    print(torch.nn.Sequential(scripted)(batch).shape, torch.vmap(Net(3, 1))(batch[None]).shape)
     del shard, double
     gc.collect()
     print(len(alive))

@@ -43,7 +43,7 @@ class CallLog:
 
     @private.outside_compiler
     def enter(self, module: Any, args: Any, kwargs: Any) -> LoggedCall:
-        frame = sys._getframe(4)  # past this, its wrapper, the watcher and the patch
+        frame = sys._getframe(3)  # the patch, beyond this method's wrapper and the watcher
         while frame.f_back and frames.owner_of(frame.f_code.co_filename) in ("engine", "runtime"):
             frame = frame.f_back
         inputs = _marks(args or tuple(kwargs.values())) if is_layer(module) else []
@@ -57,7 +57,8 @@ class CallLog:
 
 def is_layer(module: Any) -> bool:
     """Whether a call to it is one operation of PyTorch's."""
-    origin = getattr(type(module).forward, "__module__", None) or ""
+    forward = getattr(type(module), "forward", None)  # the class of a scripted module has none
+    origin = getattr(forward, "__module__", None) or ""
     has_parts = origin.endswith((".container", ".transformer", ".module"))
     return origin.startswith("torch.nn.modules.") and (not has_parts)
 
@@ -65,7 +66,10 @@ def is_layer(module: Any) -> bool:
 def mark_of(tensor: Any) -> Mark:
     with private.untraced():  # a subclass must not notice
         node = tensor.grad_fn
-        key = (private.node_number(node), tensor.output_nr) if node else weakref.ref(tensor)
+        if node is not None:
+            return Mark((private.node_number(node), tensor.output_nr), tensor.shape, tensor.dtype)
+        # PyTorch refuses to swap a parameter that has a weak reference.
+        key = (lambda: None) if isinstance(tensor, torch.nn.Parameter) else weakref.ref(tensor)
         return Mark(key, tensor.shape, tensor.dtype)
 
 

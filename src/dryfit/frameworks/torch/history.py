@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -73,10 +74,11 @@ class History:
         identity = (mark.key if has_node else id(mark.key), index)
         if identity not in self._known:
             op = None
-            if index is not None and depth < _DEEPEST:
-                op = self._layer_op(index, depth + 1)
-            elif has_node and mark.key[0] in self._nodes and depth < _DEEPEST:
-                op = self._node_op(self._nodes[mark.key[0]], mark, before, depth + 1)
+            with suppress(Exception):  # an operation that cannot be read only ends the trail
+                if index is not None and depth < _DEEPEST:
+                    op = self._layer_op(index, depth + 1)
+                elif has_node and mark.key[0] in self._nodes and depth < _DEEPEST:
+                    op = self._node_op(self._nodes[mark.key[0]], mark, before, depth + 1)
             shape, dtype = arrays.shape_of(mark), arrays.dtype_of(mark)
             learned = has_node or (op is not None and _has_learned(op))
             made = Tensor(shape, dtype, op, slot, fed=True, learned=learned)

@@ -45,7 +45,7 @@ class Modules:
         if self._recorder.thread.paused or elsewhere:
             return original(module, *args, **kwargs)
         inner = self.gradients.busy or session.steps.managed or ranks.is_wrapper(module)
-        if inner or private.is_transforming():
+        if inner or private.is_compiled(module) or private.is_transforming():
             return self._traced(original, module, args, kwargs)
         chosen = None
         with session.bookkeeping("choosing whether to replay"), private.untraced():

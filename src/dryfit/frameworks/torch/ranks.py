@@ -33,7 +33,7 @@ def note_rank(session: Session) -> None:
 
 def is_wrapper(module: Any) -> bool:
     """Whether a call only passes through it. Lightning sends its steps through `forward`."""
-    if isinstance(module, DistributedDataParallel) or private.is_compiled(module):
+    if isinstance(module, DistributedDataParallel):
         return True
     forward = vars(module).get("forward") if hasattr(type(module), "training_step") else None
     return forward is not None and not private.is_compiled(forward)
