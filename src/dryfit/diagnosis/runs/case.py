@@ -16,6 +16,7 @@ from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Tested, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
+from dryfit.lineage.history import ancestors
 from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
 from dryfit.source.locate import Lines
@@ -112,7 +113,9 @@ class Case:
         pair = sorted((mismatch.left, mismatch.right), key=lambda tensor: not tensor.learned)
         is_target = not pair[1].learned and (pair[1].fed or pair[1].op is None or not op.layer)
         compares = op.kind in ("elementwise", "other") and pair[0].learned and is_target
-        return (pair[0], pair[1]) if compares else None
+        # Adding a layer's own input to its output is a skip connection, and compares nothing.
+        is_a_skip = op.name.rstrip("_") == "add" and pair[1] in ancestors(pair[0])
+        return (pair[0], pair[1]) if compares and not is_a_skip else None
 
     @cached_property
     def misfit_head(self) -> tuple[Trail, int] | None:
