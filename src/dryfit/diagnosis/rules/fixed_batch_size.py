@@ -44,6 +44,8 @@ def _split_evenly(case: Case, op: Op) -> Diagnosis | None:
     given, target = op.inputs[0].shape, op.get(Reshape).target or ()
     if len(target) != len(given) + 1 or target[2:] != given[1:]:
         return None
+    if case.failure.stage == "sample":
+        return None  # there is no batch yet
     if case.failure.stage == "outside" and ANY not in target:
         return None  # nothing shows that this line has ever run, or that this axis is the batch
     parts = next(size for size in target if size != ANY)

@@ -5,9 +5,11 @@ This runs in worker processes too, so everything in a `Fetched` is picklable.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -27,6 +29,8 @@ from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.feeds import error_text, files_by_row
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.session import Session
+
+_NO_GPU = re.compile("CUDA|NVIDIA|accelerator")
 
 
 @dataclass
@@ -66,6 +70,7 @@ def underlying(dataset: Any, indices: Sequence[Any]) -> tuple[Any, Sequence[Any]
 class Fetching:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._loads_untraced = session.reruns
 
     def fetch(self, original: Any, fetcher: Any, index: Any) -> Any:
         """Only here are a batch's indices, files and uncollated samples all in sight."""
@@ -92,7 +97,9 @@ class Fetching:
         if streams and fetcher.ended:
             raise StopIteration
         if not fetcher.auto_collation:
-            return next(fetcher.dataset_iter) if streams else fetcher.dataset[index]
+            if streams or (_position(index, proxy) is None and type(index) is not str):
+                return next(fetcher.dataset_iter) if streams else fetcher.dataset[index]
+            return self._load_each(*underlying(fetcher.dataset, [index]), proxy, fetched)[0]
         if not streams:
             return self.load(*underlying(fetcher.dataset, index), proxy, fetched)
         rows = fetched.rows = list[Row]()
@@ -109,18 +116,24 @@ class Fetching:
         opened = self._session.files
         if getattr(dataset, "__getitems__", None):
             with opened.collecting() as files:
-                samples = dataset.__getitems__(indices)
+                samples = self._read(dataset.__getitems__, indices)
             if isinstance(samples, list) and len(samples) == len(indices):
                 fetched.rows = self._rows(
                     proxy, indices, files_by_row(files, len(samples)), samples
                 )
             return samples
+        return self._load_each(dataset, indices, proxy, fetched)
+
+    def _load_each(
+        self, dataset: Any, indices: Sequence[Any], proxy: CollateProxy, fetched: Fetched
+    ) -> list[Any]:
+        opened, read = self._session.files, functools.partial(operator.getitem, dataset)
         samples, shares = [], list[tuple[str, ...]]()
         with opened.collecting():
             for index in indices:
                 files = opened.collect_anew()
                 try:
-                    samples.append(dataset[index])
+                    samples.append(self._read(read, index))
                 except Exception as error:
                     failed = Row(_position(index, proxy), tuple(files), (), None, error_text(error))
                     fetched.rows = [
@@ -131,6 +144,28 @@ class Fetching:
                 shares.append(tuple(files))
         fetched.rows = self._rows(proxy, indices, shares, samples)
         return samples
+
+    def _read(self, read: Callable[[Any], Any], key: Any) -> Any:
+        """The tracer would double the cost of small transforms, so only a failure is traced."""
+        tracer = private.pop_own_mode() if self._loads_untraced else None
+        if tracer is None:
+            return read(key)
+        try:
+            return read(key)
+        except Exception as error:
+            first = error
+        finally:
+            private.push_mode(tracer)
+        if _NO_GPU.search(str(first)) and not torch.cuda.is_available():
+            self._loads_untraced = False  # it is the tracer that moves tensors to the CPU
+            return read(key)
+        with self._session.files.collecting():
+            try:
+                read(key)
+            except Exception as second:
+                if type(second) is type(first):
+                    raise
+        raise first  # it came of a random draw, or of state that the first try changed
 
     def _rows(
         self,

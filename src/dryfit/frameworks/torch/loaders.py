@@ -1,8 +1,10 @@
-"""Follow DataLoaders: their passes, batches and samples."""
+"""Follow DataLoaders: their passes, batches and samples.
+
+The hooks are on the iterator, which subclasses and wrappers of DataLoader leave in place.
+"""
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 from collections.abc import Iterator
@@ -31,34 +33,25 @@ def install(session: Session, _: Any) -> None:
     loaders = Loaders(session)
     session.patches.wrap(private.MapFetcher, "fetch", loaders.fetching.fetch)
     session.patches.wrap(private.StreamFetcher, "fetch", loaders.fetching.fetch)
-    session.patches.wrap(private.LoaderIterator, "__init__", loaders.swap_collate)
+    session.patches.wrap(private.LoaderIterator, "__init__", loaders.start)
+    session.patches.wrap(private.LoaderIterator, private.RESTART, loaders.restart)
     session.patches.wrap(private.LoaderIterator, "__next__", loaders.unwrap)
-    session.patches.wrap(DataLoader, "__init__", loaders.note_construction)
-    session.patches.wrap(DataLoader, "__iter__", loaders.begin_pass)
+    if session.plan.shorten:
+        session.patches.wrap(private.LoaderIterator, private.NEXT_INDEX, loaders.next_index)
+    session.patches.wrap(DataLoader, "__setattr__", loaders.note_construction)
     session.patches.on_undo(loaders.release)
     session.idle_feed_finders.append(loaders.register_idle)
 
 
 @dataclass
-class Ends:
-    """The first and last batch of a whole pass, to stand for later ones at the same place."""
-
-    first: Fetched | None = None
-    last: Fetched | None = None
-
-
-@dataclass
 class Pass:
     feed: FeedState
-    ends: Ends
-    latest: Fetched | None = None
-    rest: Iterator[Fetched] | None = None  # set once the pass has been shortened
-
-    def keep(self, fetched: Fetched) -> None:
-        self.latest = _duplicate(fetched)
-        self.ends.first = self.ends.first or self.latest
-        if self.feed.position == self.feed.batches and self.rest is None:
-            self.ends.last = self.latest
+    site: tuple[FeedState, Stack]
+    streams: bool
+    drawn: int = 0  # batches of indices, which workers take ahead of the script
+    given: int = 0
+    hurried: bool = False
+    shortened: bool = False
 
 
 class Loaders:
@@ -69,26 +62,37 @@ class Loaders:
         self._datasets: SideTable[int] = SideTable()
         self._numbers = itertools.count(1)
         self._passes: SideTable[Pass] = SideTable()
-        self._ends: dict[tuple[FeedState, Stack], Ends] = {}
+        self._whole: dict[tuple[FeedState, Stack], int] = {}  # the batches in a whole pass
 
-    def note_construction(self, original: Any, loader: Any, /, *args: Any, **kwargs: Any) -> None:
-        """`drop_last` and `collate_fn` are changed where the loader was built."""
-        original(loader, *args, **kwargs)
-        if not frames.is_called_from("keras"):
+    def note_construction(self, original: Any, loader: Any, name: str, value: Any) -> None:
+        """A subclass may not call `DataLoader.__init__`, but it must set the data set."""
+        original(loader, name, value)
+        if name == "dataset" and not frames.is_called_from("keras", 10):
             self._built_at.set(loader, frames.user_stack())
 
-    def swap_collate(self, original: Any, iterator: Any, loader: Any) -> None:
+    def start(self, original: Any, iterator: Any, loader: Any) -> None:
         """Swaps the iterator's collate function, so the loader itself stays as it was built."""
-        original(iterator, loader)
-        own = type(iterator).__module__ == private.LoaderIterator.__module__
-        if own and self._is_followed(loader):
-            private.set_collate(
-                iterator,
-                CollateProxy(private.collate_of(iterator), self._session.feeds.new_describer()),
-            )
+        with self._session.recorder.paused():
+            original(iterator, loader)
+        if not self._is_followed(loader):
+            return
+        if private.hands_batches_on(iterator):
+            describer = self._session.feeds.new_describer()
+            private.set_collate(iterator, CollateProxy(private.collate_of(iterator), describer))
+        self._begin_pass(iterator, loader)
+        current = self._passes.get(iterator)
+        if current and current.hurried and not current.streams:
+            private.start_one_worker_at_most(iterator)
+
+    def restart(self, original: Any, iterator: Any, loader: Any, first_iter: bool = False) -> None:
+        """Persistent workers keep one iterator for all passes."""
+        with self._session.recorder.paused():
+            original(iterator, loader, first_iter)
+        if not first_iter and self._is_followed(loader):
+            self._begin_pass(iterator, loader)
 
     def _is_followed(self, loader: Any) -> bool:
-        if not self._session.replays and not frames.is_called_from("keras", 12):
+        if not self._session.replays and not frames.is_called_from("keras", 14):
             # It may have been built before the watch began.
             self._built_at.set(loader, self._built_at.get(loader) or ())
         return self._built_at.get(loader) is not None and not self._session.ending
@@ -100,74 +104,83 @@ class Loaders:
                 iterator, lambda got: _opened(got) if isinstance(got, Fetched) else got
             )
 
-    def begin_pass(self, original: Any, loader: Any) -> Any:
-        session, current = self._session, None
-        if self._is_followed(loader):
-            with session.bookkeeping("following a DataLoader"):
-                feed = self._feed(loader)
-                feed.begin_pass()
-                callers = itertools.islice(frames.callers(), 8)
-                feed.in_order = any(
-                    "/accelerate/" in slashed(f.f_code.co_filename) for f, _ in callers
-                )
-                current = Pass(feed, self._ends.setdefault((feed, frames.user_stack()), Ends()))
-        if current is None:
-            return original(loader)
-        if (
-            current.ends.first
-            and current.ends.last
-            and session.shortens_pass(current.feed, at_start=True)
-        ):
-            session.steps.mark_pass_shortened()
-            current.rest = iter([current.ends.first, current.ends.last])
-            return _Shortened(self, current)
-        with session.recorder.paused():
-            iterator = original(loader)
-        self._passes.set(iterator, current)
-        return iterator
+    def _begin_pass(self, iterator: Any, loader: Any) -> None:
+        session = self._session
+        with session.bookkeeping("following a DataLoader"):
+            feed = self._feed(loader)
+            feed.begin_pass()
+            callers = itertools.islice(frames.callers(), 14)
+            feed.in_order = any("/accelerate/" in slashed(f.f_code.co_filename) for f, _ in callers)
+            site = (feed, frames.user_stack())
+            current = Pass(feed, site, isinstance(loader.dataset, IterableDataset))
+            current.hurried = site in self._whole and session.shortens_pass(feed, at_start=True)
+            self._passes.set(iterator, current)
+
+    def next_index(self, original: Any, iterator: Any) -> Any:
+        """A shortened pass skips to its last batch, and loads that as any other."""
+        index, current = original(iterator), self._passes.get(iterator)
+        if current is None or current.streams:
+            return index
+        current.drawn += 1
+        if current.drawn > 1 and self._is_hurried(current):
+            # Some samplers never end, and some cannot say how long they are.
+            most = current.feed.batches or 2 * self._whole[current.site]
+            with suppress(StopIteration), self._session.recorder.paused():
+                while current.drawn < most:
+                    index = original(iterator)
+                    current.drawn += 1
+                    self._mark_shortened(current)
+        return index
+
+    def _is_hurried(self, current: Pass) -> bool:
+        if not current.hurried and current.site in self._whole:
+            current.hurried = self._session.shortens_pass(current.feed)
+        return current.hurried
+
+    def _mark_shortened(self, current: Pass) -> None:
+        if not current.shortened:
+            current.shortened = True
+            self._session.steps.mark_pass_shortened()
 
     def unwrap(self, original: Any, iterator: Any) -> Any:
         current, session = self._passes.get(iterator), self._session
         if current is None:
             fetched = original(iterator)
             return _opened(fetched) if isinstance(fetched, Fetched) else fetched
-        has_more = current.rest is None and current.feed.position != current.feed.batches
-        if (
-            has_more
-            and session.shortens_pass(current.feed)
-            and current.ends.last
-            and current.latest
-        ):
-            session.steps.mark_pass_shortened()
-            current.rest = iter([current.ends.last])
-        if current.rest is not None:
-            return self.next_kept(current)
+        feed = current.feed
         try:
+            if current.streams and self._cuts_stream(current):
+                raise StopIteration
             with session.recorder.paused():
                 fetched = original(iterator)
         except StopIteration:
-            current.ends.last = current.ends.last or current.latest
-            session.end_pass(current.feed)
+            self._whole.setdefault(current.site, current.given)
+            session.end_pass(feed)
             raise
+        if feed.batches and current.given and not current.given % feed.batches:
+            if not current.streams:  # one endless iterator serves every epoch
+                feed.begin_pass()
+        current.given += 1
+        if current.given == feed.batches:
+            self._whole.setdefault(current.site, current.given)
         return self._deliver(current, fetched if isinstance(fetched, Fetched) else Fetched(fetched))
 
-    def next_kept(self, current: Pass) -> Any:
-        fetched = next(current.rest or iter(()), None)
-        if fetched is None:
-            self._session.end_pass(current.feed)
-            raise StopIteration
-        return self._deliver(current, _duplicate(fetched))
+    def _cuts_stream(self, current: Pass) -> bool:
+        """A stream's last batch cannot be had without the rest, so it ends after its first two."""
+        if 2 <= current.given < self._whole.get(current.site, 0) and self._is_hurried(current):
+            self._mark_shortened(current)
+        return current.shortened
 
     def _deliver(self, current: Pass, fetched: Fetched) -> Any:
         session, feed = self._session, current.feed
         with session.bookkeeping("describing a batch"), private.untraced():
+            if not feed.batched and not fetched.rows:  # its sampler hands out whole batches
+                feed.itemised, feed.batched, feed.read_rest = False, True, None
             if session.feeds.wants_samples(feed):
                 session.feeds.enter(feed, fetched.rows, fetched.read_at)
             if fetched.error is None:
                 delivery = session.deliver(feed, fetched.batch, fetched.rows)
                 session.recorder.label(fetched.batch, delivery)
-                if session.plan.shorten:
-                    current.keep(fetched)
         try:
             return _opened(fetched)
         except Exception as error:
@@ -195,7 +208,9 @@ class Loaders:
             batch_size=size,
             dataset=number if self._datasets.get(dataset) else id(dataset),
         )
-        feed.itemised = loader.batch_sampler is not None
+        if not feed.delivered:
+            feed.batched = loader.batch_sampler is not None or streams
+            feed.itemised = loader.batch_sampler is not None or not streams
         if feed.itemised and reruns:
             feed.restarts, feed.finite = streams, feed.batches is not None
             reread = self._reread_stream if streams else self._read_the_rest
@@ -205,7 +220,7 @@ class Loaders:
     def register_idle(self) -> None:
         """A validation loader that the run never reached may hold offenders too."""
         for loader, _ in self._built_at.items():
-            if hasattr(loader, "dataset"):
+            if hasattr(loader, "collate_fn"):
                 self._feed(loader)
 
     def _read_the_rest(self, feed: FeedState, dataset: Any, workers: int) -> Iterator[Row]:
@@ -253,34 +268,12 @@ class _RowReader:
         return list(fetched.rows)
 
 
-class _Shortened:
-    """A pass that starts no workers and gives only the batches that were kept."""
-
-    def __init__(self, loaders: Loaders, current: Pass) -> None:
-        self._loaders, self._pass = loaders, current
-
-    def __iter__(self) -> _Shortened:
-        return self
-
-    def __next__(self) -> Any:
-        return self._loaders.next_kept(self._pass)
-
-    def __len__(self) -> int:
-        return self._pass.feed.batches or 0
-
-
 def _opened(fetched: Fetched) -> Any:
     if isinstance(fetched.error, private.ExceptionWrapper):
         fetched.error.reraise()
     if fetched.error is not None:
         raise fetched.error
     return fetched.batch
-
-
-def _duplicate(fetched: Fetched) -> Fetched:
-    """Scripts pop keys from their batches, so a kept one needs its own container."""
-    is_container = isinstance(fetched.batch, list) or hasattr(fetched.batch, "keys")
-    return Fetched(copy.copy(fetched.batch) if is_container else fetched.batch, fetched.rows)
 
 
 def _has_plain_samplers(loader: Any) -> bool:

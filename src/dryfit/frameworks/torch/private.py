@@ -32,6 +32,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 COMPILER_CONTEXT_MAKER = "eval_frame._optimize"
+RESTART, NEXT_INDEX = "_reset", "_next_index"  # methods of a `LoaderIterator`
 COMPILED_PREFIX = "_orig_mod."
 
 # Inside this, reading a tensor's shape does not go through the tracer.
@@ -93,6 +94,30 @@ def to_own_device(wrapper: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     device = torch.device(wrapper.device_type, wrapper.device_ids[0])
     moved, moved_kwargs = torch.distributed.utils._to_kwargs(args, kwargs, device, False)
     return moved[0], moved_kwargs[0]
+
+
+def pop_own_mode() -> Any:
+    """Take dryfit's function mode off the stack, if it is on top. Tensor subclasses still work."""
+    depth = torch._C._len_torch_function_stack()
+    top = torch._C._get_function_stack_at(depth - 1) if depth else None
+    is_own = type(top).__module__.startswith("dryfit.")
+    return torch._C._pop_torch_function_stack() if is_own else None
+
+
+def push_mode(mode: Any) -> None:
+    torch._C._push_on_torch_function_stack(mode)
+
+
+def hands_batches_on(iterator: Any) -> bool:
+    """Whether what its fetcher returns reaches `LoaderIterator.__next__` untouched."""
+    methods = (type(iterator).__next__, type(iterator)._next_data)
+    return all(method.__module__.startswith(("torch.", "torchdata.")) for method in methods)
+
+
+def start_one_worker_at_most(iterator: Any) -> None:
+    """For a pass of two batches. Call it before the workers start."""
+    if type(iterator).__module__ == LoaderIterator.__module__ and not iterator._persistent_workers:
+        iterator._num_workers = min(iterator._num_workers, 1)
 
 
 def collate_of(iterator: Any) -> Any:

@@ -110,7 +110,7 @@ class Feeds:
         self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
     ) -> Delivery:
         fields = feed.describer.fields(value)
-        size = len(rows) or arrays.batch_size(fields)
+        size = (feed.batched and len(rows)) or arrays.batch_size(fields)
         feed.usual_size = feed.usual_size or size
         if size and feed.usual_size and size < feed.usual_size:
             feed.short_size = size
