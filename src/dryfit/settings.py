@@ -33,6 +33,7 @@ _KEYS = {
         "a positive number of seconds", lambda v: type(v) in (int, float) and v > 0
     ),
     "full": _SWITCH,
+    "seed": _Kind("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
     "allow-write": _TEXTS,
     "guard": _Kind(
         '"auto", "overlay" or "portable"', lambda v: v in ("auto", "overlay", "portable")

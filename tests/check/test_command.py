@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import pty
+import random
 import subprocess
 import sys
 
@@ -43,10 +44,23 @@ def test_bad_input_gets_one_line(words, status, says, tmp_path):
 
 def test_options_end_at_the_script_and_its_output_stays_apart(tmp_path):
     result = check(tmp_path, "import sys; print(sys.argv)", args=["--full", "-m", "--help"])
-    result.assert_clean()
+    result.assert_clean("partial")
     assert "['train.py', '--full', '-m', '--help']" in result.err
-    assert result.out.startswith("fits:")
+    assert result.out.startswith("partial:")
     assert "no training step was seen" in result.not_covered
+
+
+def test_a_run_with_no_model_fails_a_strict_check(tmp_path):
+    result = check(tmp_path, "print('nothing to do')\nprint('done')", "--strict")
+    assert (result.status, result.report["verdict"]) == (1, "partial")
+    assert result.not_covered == "the model: no training step was seen"
+
+
+def test_the_seed_starts_the_global_generators(tmp_path):
+    result = check(tmp_path, "import random; print(random.random())", "--seed", "7")
+    assert str(random.Random(7).random()) in result.err
+    with pytest.raises(ValueError, match="seed"):
+        dryfit.check(tmp_path / "train.py", seed=-1)
 
 
 def test_a_module_is_checked(tmp_path):
@@ -56,7 +70,7 @@ def test_a_module_is_checked(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("code", "verdict"), [("0", "fits"), ("4", "inconclusive"), ("'no'", "inconclusive")]
+    ("code", "verdict"), [("0", "partial"), ("4", "inconclusive"), ("'no'", "inconclusive")]
 )
 def test_an_exit_status_is_read(code, verdict, tmp_path):
     assert check(tmp_path, f"raise SystemExit({code})").report["verdict"] == verdict
@@ -150,7 +164,7 @@ HEAVY = "{'torch', 'tensorflow', 'keras', 'jax', 'numpy', 'rich', 'click'}"
 
 def test_the_script_starts_with_nothing_heavy_imported(tmp_path):
     probe = f"import sys; assert not {HEAVY} & set(sys.modules)"
-    check(tmp_path, probe).assert_clean()
+    check(tmp_path, probe).assert_clean("partial")
     assert check(tmp_path, "import numpy\n" + probe).report["verdict"] == "inconclusive"
 
 

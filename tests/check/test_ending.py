@@ -110,6 +110,27 @@ def test_a_failure_that_a_shortened_pass_caused_is_not_reported(tmp_path):
     assert "Traceback" not in result.err
 
 
+def test_a_loop_that_cuts_its_own_batches_gets_through_its_first_epoch(tmp_path):
+    text = """
+        rows = torch.ones(900, 4)
+        for at in range(0, len(rows), 3):
+            step(rows[at : at + 3])
+        model(torch.ones(2, 5))
+    """
+    result = check(tmp_path, program(text), grace=0.3)
+    assert result.finding["raised_at"]["line"] == len(result.source.splitlines())
+
+
+def test_a_sampler_that_draws_for_ever_is_no_first_pass(tmp_path):
+    text = """
+        draws = torch.utils.data.RandomSampler(range(40), replacement=True, num_samples=10**9)
+        [step(x) for x in DataLoader(Slow(40, 0), 4, sampler=draws)]
+    """
+    result = check(tmp_path, program(text), grace=0.2)
+    result.assert_clean("partial")
+    assert result.coverage["samples"] == 40
+
+
 def test_the_first_pass_is_never_cut(tmp_path):
     result = check(
         tmp_path, program("[step(x) for x in DataLoader(Slow(60, 0.01), 4)]"), **IN_A_HURRY

@@ -41,7 +41,8 @@ def test_a_loader_that_stops_early_on_data_already_read_leaves_nothing_unread(tm
         """,
     )
     result.assert_clean()
-    assert (result.coverage["samples"], result.not_covered) == (100, "")
+    assert result.coverage["samples"] == 100
+    assert "unread" not in result.not_covered
 
 
 def test_a_script_for_a_gpu_is_checked_on_the_cpu(tmp_path):

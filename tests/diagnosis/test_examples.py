@@ -15,7 +15,8 @@ def test_the_faulty_example_gets_its_cause(name, check):
 
 @pytest.mark.parametrize("name", CAUSES)
 def test_the_fixed_example_fits(name, check):
-    check(CAUSES[name].fixed).assert_clean()
+    result = check(CAUSES[name].fixed)  # some examples need no model
+    result.assert_clean("fits" if result.coverage["steps"] else "partial")
 
 
 @pytest.mark.parametrize("name", ["feature-size", "head-size", "label-range", "stride-rounding"])

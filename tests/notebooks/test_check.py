@@ -86,7 +86,7 @@ def test_cells_see_what_a_kernel_shows_them(tmp_path, monkeypatch):
     assert not [output for _, output in outputs if output.output_type == "error"]
     (folder / "made.txt").unlink()
     result = check(tmp_path, name="notes/n.ipynb")
-    result.assert_clean()
+    result.assert_clean("partial")
     assert f"'a b'\n{outputs[-1][1].text}" in result.err
     assert not (folder / "made.txt").exists()
 
@@ -102,7 +102,7 @@ def test_a_figure_blocks_nothing_and_the_extension_is_not_loaded_twice(tmp_path)
         "1 / 0",
     )
     result = check(tmp_path)
-    result.assert_clean()
+    result.assert_clean("partial")
     assert "cell 2: `%pdb on` was not run" in result.not_covered
     assert "cell 4: its rest, after the ZeroDivisionError" in result.not_covered
     assert "cell 6: it exits" in result.not_covered
@@ -127,7 +127,7 @@ def test_nothing_is_installed_and_no_file_is_harmed(guard, tmp_path):
         "names = !ls\nassert 'site' in names",
     )
     result = check(tmp_path, "--guard", guard, "--allow-write", "site")
-    result.assert_clean()
+    result.assert_clean("partial")
     assert "went on" in result.err
     assert result.not_covered.count("a check installs nothing") == 4
     assert result.not_covered.count("cannot cover shell commands") == 3 * (guard == "portable")

@@ -9,6 +9,7 @@ from recording.replay import as_text
 
 _WIDEST = 160
 _BY_THE_CLOCK = re.compile(
+    "stand-ins in|"
     "not computed, all between|cut short to save time|not every step with|the backward pass of some"
 )
 # TensorFlow's threads race to start a batch, and its error names the winner's shape last.

@@ -35,7 +35,8 @@ def test_the_documented_table_holds_from_a_subfolder(tmp_path):
     for name in ("downloads", "src"):
         (tmp_path / name).mkdir()
     write(tmp_path / "src", "open('../downloads/kept', 'w'); open('dropped', 'w')")
-    assert dryfit_command(tmp_path / "src", "check", "train.py").returncode == 0
+    done = dryfit_command(tmp_path / "src", "check", "train.py")
+    assert (done.returncode, done.stdout[:8]) == (1, "partial:")  # strict, and no model ran
     assert (tmp_path / "dryfit.sarif").exists()
     assert (os.listdir("downloads"), os.listdir("src")) == (["kept"], ["train.py"])
 

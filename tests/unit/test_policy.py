@@ -1,5 +1,7 @@
 """Which steps are novel, and when a check has gone on long enough."""
 
+import pytest
+
 from dryfit.checking.forecast import Forecast
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Ids
@@ -35,21 +37,47 @@ def test_a_counter_soon_stops_being_new():
 
 class Clock:
     def __init__(self):
-        self.now = 0.0
-        self.rule = StoppingRule(Budget(), lambda: self.now)
+        self.now = self.used = 0.0
+        self.rule = StoppingRule(Budget(), lambda: self.now, lambda: self.used)
 
-    def wait(self, seconds):
+    def wait(self, seconds, busy=0.0):
         self.now += seconds
+        self.used += seconds * busy
         self.rule.tick()
 
+    def work(self, amount):
+        self.wait(amount, busy=1)
+        self.rule.count(amount)
 
-def test_the_clock_starts_at_the_first_step():
+
+def test_work_is_counted_from_the_first_step():
     clock = Clock()
-    clock.wait(1000)
+    clock.work(1000)
     clock.rule.start()
-    clock.wait(13)
+    clock.work(13)
     assert (clock.rule.hurried, clock.rule.expired) == (True, False)
-    clock.wait(18)
+    clock.work(18)
+    assert clock.rule.expired
+
+
+@pytest.mark.parametrize("load", [1, 8])
+def test_a_busy_machine_gets_as_far_as_an_idle_one(load):
+    clock, steps = Clock(), 0
+    clock.rule.start()
+    while not clock.rule.expired:
+        clock.wait(0.25 * load, busy=1 / load)
+        clock.rule.count(0.25)
+        steps += 1
+    assert steps == 121
+
+
+@pytest.mark.parametrize(("busy", "seconds"), [(16, 45), (0, 60), (0.05, 300)])
+def test_a_script_that_makes_no_more_steps_is_still_stopped(busy, seconds):
+    clock = Clock()
+    clock.rule.start()
+    clock.wait(seconds - 1, busy)
+    assert not clock.rule.expired
+    clock.wait(2, busy)
     assert clock.rule.expired
 
 
@@ -59,7 +87,7 @@ def test_unread_data_stops_the_clock_however_slowly_it_comes():
     for seconds in (1, 20, 100):
         for _ in range(50):
             clock.rule.saw_unread_data()
-            clock.wait(seconds)
+            clock.work(seconds)
             assert not clock.rule.expired
 
 
@@ -67,7 +95,7 @@ def test_shapes_that_grow_for_ever_do_not_hold_the_clock_for_ever():
     clock = Clock()
     for _ in range(400):
         clock.rule.saw_novelty()
-        clock.wait(1)
+        clock.work(1)
     assert clock.rule.expired
 
 
@@ -76,7 +104,7 @@ def test_a_feed_that_the_steps_have_left_behind_stops_the_clock_no_longer():
     clock.rule.saw_unread_data()
     for _ in range(8):
         clock.rule.saw_step()
-    clock.wait(31)
+    clock.work(31)
     assert clock.rule.expired
 
 
@@ -84,7 +112,7 @@ def test_a_feed_that_gives_nothing_is_given_up():
     clock = Clock()
     clock.rule.saw_step()
     clock.rule.saw_unread_data()
-    clock.wait(149)
+    clock.wait(179)
     assert not clock.rule.expired
     clock.wait(2)
     assert clock.rule.expired

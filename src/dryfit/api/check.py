@@ -24,6 +24,7 @@ def check(
     full: bool = False,
     allow_write: AnyPath | Iterable[AnyPath] = (),
     guard: str = "auto",
+    seed: int = 0,
 ) -> Report:
     """Rehearse a training script or notebook, as `dryfit check` does, and return the report.
 
@@ -36,7 +37,9 @@ def check(
     module = words[0] == "-m" and len(words) > 1
     destinations = files.usable(several(report))
     pictures = files.show_pictures(destinations)
-    options = Options(time_limit, full, several(allow_write), guard, several(ignore), pictures)
+    options = Options(
+        time_limit, full, several(allow_write), guard, several(ignore), pictures, seed
+    )
     outcome = run_check(words[module:], module, options, Live(sys.stderr, sys.stderr))
     result = finish(outcome, destinations, strict=strict)
     return UnfinishedReport(**vars(result)) if result.verdict == "inconclusive" else result

@@ -35,10 +35,11 @@ def rehearse(
     interruption: Interruption,
     *,
     full: bool,
+    seed: int,
     ignore: Sequence[str],
     pictures: bool,
 ) -> Outcome:
-    plan = _first_plan(full)
+    plan = _first_plan(full, seed)
     doubted, shortened, allowance, started = None, False, None, time.monotonic()
     for remaining in reversed(range(_MOST_ATTEMPTS)):
         record = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
@@ -90,11 +91,11 @@ def _attempt(
     return record
 
 
-def _first_plan(full: bool) -> Plan:
+def _first_plan(full: bool, seed: int) -> Plan:
     budget = Budget(**json.loads(os.environ.get("DRYFIT_BUDGET", "{}")))  # private, for the tests
     if full:  # this is a real run, which may take as long as it takes
         budget = dataclasses.replace(budget, grace=math.inf)
-    return Plan(full=full, shorten=not full, budget=budget)
+    return Plan(full=full, shorten=not full, budget=budget, seed=seed)
 
 
 def _own_bug(record: RunRecord, guard: str, error: Exception) -> Outcome:

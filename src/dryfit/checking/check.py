@@ -24,10 +24,13 @@ class Options:
     guard: str = "auto"
     ignore: Sequence[str] = ()
     pictures: bool = False  # for an HTML report
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and not self.time_limit > 0:
             raise UsageError("the time limit must be a positive number of seconds")
+        if type(self.seed) is not int or not 0 <= self.seed < 2**32:
+            raise UsageError(f"the seed must be a whole number from 0 to {2**32 - 1}")
         require_known(self.ignore)
 
 
@@ -49,6 +52,7 @@ def run_check(words: Sequence[str], module: bool, options: Options, live: Live) 
             live,
             interruption,
             full=options.full,
+            seed=options.seed,
             ignore=options.ignore,
             pictures=options.pictures,
         )

@@ -15,6 +15,12 @@ from dryfit.wording import counted
 _MOST_RANGES = 3
 
 
+def stood_in(progress: Progress) -> Iterator[str]:
+    if progress.steps > progress.computed:
+        steps = counted(progress.steps - progress.computed, "step")
+        yield f"values that depend on the weights: stand-ins in {steps}; `--full` computes them"
+
+
 def left_out(progress: Progress, *, ended: bool) -> Iterator[str]:
     if progress.unread:
         yield f"{counted(progress.unread, 'sample')} unread"
@@ -28,8 +34,6 @@ def left_out(progress: Progress, *, ended: bool) -> Iterator[str]:
             f"{counted(progress.shortened_passes, 'later pass', 'later passes')} cut short "
             "to save time"
         )
-    if ended and not progress.steps:
-        yield "no training step was seen"
 
 
 def unreached(case: Case, stack: tuple[Place, ...]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.graph import Shape
 from dryfit.evidence.journal import MemoryJournal, Reader
 from dryfit.evidence.run import (
+    ChildExit,
     Closed,
     Ending,
     Failure,
@@ -46,6 +47,13 @@ class Process:
     @property
     def is_rank(self) -> bool:
         return self.progress.rank is not None
+
+    @property
+    def trains(self) -> bool:
+        """Whether its failure is the job's. A helper may fail, and do no harm."""
+        failure = self.ending.failure if self.ending else None
+        was_fed = failure is not None and failure.batch is not None and failure.batch.feed
+        return bool(self.is_rank or self.progress.training_steps or was_fed)
 
     def all(self, kind: type[T]) -> list[T]:
         return [record for record in self.records if isinstance(record, kind)]
@@ -108,7 +116,7 @@ class RunRecord:
 
         def claim(name: str) -> tuple[object, ...]:
             process = self.processes[name]
-            failure = process.failure if process.is_rank or not self._main_passed else None
+            failure = process.failure if process.trains or not self._main_passed else None
             is_telling = failure is not None and (process.is_rank or failure.op is not None)
             if failure is None or process.ending is None or (name == "main" and not is_telling):
                 return (False, process.progress.steps)
@@ -122,9 +130,9 @@ class RunRecord:
 
     @property
     def lead(self) -> Process:
-        """The process whose end is the end of the run: the main one, or a rank that has failed."""
+        """The process whose end is the end of the run: the main one, or a trainer that failed."""
         trainer = self.trainer
-        return trainer if trainer.is_rank and trainer.failure else self.main
+        return trainer if trainer.trains and trainer.failure else self.main
 
     @property
     def failure(self) -> Failure | None:
@@ -161,6 +169,13 @@ class RunRecord:
     @property
     def _main_passed(self) -> bool:
         return self.main.ending is not None and self.main.failure is None
+
+    @property
+    def lost_trainer(self) -> ChildExit | None:
+        """A child that trained and came to a bad end with no exception, as by a signal."""
+        trainers = {name for name, process in self.processes.items() if process.trains}
+        exits = (found for process in self.processes.values() for found in process.all(ChildExit))
+        return next((found for found in exits if found.process in trainers), None)
 
     @property
     def was_stopped_by_rule(self) -> bool:

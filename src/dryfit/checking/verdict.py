@@ -20,6 +20,7 @@ from dryfit.source import comments
 from dryfit.system import processes
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+_NO_MODEL = "the model: no training step was seen"
 # What an untrained model's numbers can raise, as opposed to a missing file or name.
 _ERRORS_OF_VALUES = frozenset(
     "AssertionError FloatingPointError IndexError OverflowError RuntimeError SystemExit "
@@ -43,13 +44,12 @@ def conclude(
 ) -> Outcome:
     findings, progress, case = judgement.findings(ignored), record.progress, record.case()
     verdict, reason, shown = _verdict(record, judgement, ended)
-    failure = record.failure
+    failure, has_finished = record.failure, verdict == "fits" or reason == _NO_MODEL
     left_out = [
         *([reason] if reason else []),
-        *coverage.left_out(progress, ended=verdict == "fits"),
-        *coverage.unreached(
-            case, () if verdict == "fits" else failure.at if failure else progress.at
-        ),
+        *(coverage.stood_in(progress) if verdict in ("fits", "partial") else ()),
+        *coverage.left_out(progress, ended=has_finished),
+        *coverage.unreached(case, () if has_finished else failure.at if failure else progress.at),
         *record.gaps,
         *judgement.troubles,
         *record.guard_notes,
@@ -106,6 +106,10 @@ def _verdict(record: RunRecord, judgement: Judgement, ended: Ended) -> tuple[Ver
         )
     exited_cleanly = record.status == 0 and not record.was_stopped_by_rule  # as by `os._exit`
     if failure is None and (ending.how == "finished" if ending else exited_cleanly):
+        if (lost := record.lost_trainer) is not None:
+            return "inconclusive", _died(record, lost.status, lost.process), ""
+        if not record.progress.steps:
+            return "partial", _NO_MODEL, ""
         return "fits", "", ""
     if ended.interruption:
         return "partial", f"the rest of the run: {ended.interruption}", ""
@@ -121,7 +125,8 @@ def _verdict(record: RunRecord, judgement: Judgement, ended: Ended) -> tuple[Ver
 def _failed(record: RunRecord, failure: Failure) -> str:
     where = f" at {record.case().where(failure.at[0])}" if failure.at else ""
     if failure.error == "SystemExit":
-        return f"the rest of the run: the script exited with status {record.status}{where}"
+        status = record.status if record.lead is record.main else failure.message
+        return f"the rest of the run: the script exited with status {status}{where}"
     return (
         f"the rest of the run: the script failed{where} with {failure.error}, "
         f"which is no shape fault: {failure.message[:200]}"
@@ -145,13 +150,14 @@ def _in_doubt(record: RunRecord, failure: Failure, ended: Ended) -> tuple[Verdic
     return "inconclusive", text, failure.traceback
 
 
-def _died(record: RunRecord, status: int) -> str:
-    at = record.trainer.progress.at
+def _died(record: RunRecord, status: int, child: str | None = None) -> str:
+    at = record.processes[child or record.trainer_name].progress.at
+    who = "a process that trained" if child else "the script"
     where = f", last seen at {record.case().where(at[0])}" if at else ""
     if (name := processes.crash_name(status)) is None:
-        return f"the rest of the run: the script exited with status {status}{where}"
+        return f"the rest of the run: {who} exited with status {status}{where}"
     # The guard also kills a script, when the disk is nearly full, and says so itself.
     hint = (
         ", as when memory runs out" if -status == processes.KILL and not record.guard_notes else ""
     )
-    return f"the rest of the run: the script was killed by {name}{hint}{where}"
+    return f"the rest of the run: {who} was killed by {name}{hint}{where}"

@@ -24,9 +24,10 @@ def timer(seconds: float, now: Clock = time.monotonic) -> Callable[[], bool]:
 class Budget:
     """Every span of time that dryfit goes by, in seconds."""
 
-    # The stopping rule.
+    # The stopping rule, which counts work: a second is what an idle machine does in about one.
     grace: float = 30.0  # for which a check goes on with nothing new to see
     whole_pass_share: float = 0.4  # the part of it before later passes are cut short
+    sliced_epoch: float = 120.0  # at most, for the first epoch of a loop that has no feed
     slowest_batch: float = 120.0  # a feed that gives nothing for this long has been abandoned
     heartbeat: float = 0.25
 
@@ -70,6 +71,7 @@ class Plan:
     shorten: bool = True  # later passes may be cut to save time
     real: bool = False  # real training, which is only watched
     budget: Budget = Budget()
+    seed: int = 0
 
     @property
     def computes_all(self) -> bool:

@@ -153,5 +153,13 @@ class Ending:
 
 
 @dataclass(frozen=True, slots=True)
+class ChildExit:
+    """A process that this one started has ended with a bad status."""
+
+    process: str
+    status: int
+
+
+@dataclass(frozen=True, slots=True)
 class Closed:
     """The last record of a process: after its end, the search for offenders is over too."""

@@ -28,7 +28,7 @@ def begin(evidence_folder: str, *, main: bool) -> None:
     else:
         _sessions.append(Rehearsing(journal, plan))
         hooks.attach(_sessions[0], hooks.REHEARSING)
-        hooks.prepare_rehearsal(main=main)
+        hooks.prepare_rehearsal(_sessions[0], evidence_folder, main=main)
     if not main:
         atexit.register(end_if_it_trained)
 
@@ -40,7 +40,9 @@ def end(error: BaseException | None) -> bool:
 
 def end_if_it_trained() -> None:
     """For the processes that the script starts, most of which only load data."""
-    if _sessions and _sessions[0].steps.count and not _sessions[0].ending:
+    for session in _sessions:
+        session.share_calls()
+    if any((s.steps.count or s.feeds.states) and not s.ending for s in _sessions):
         end(None)
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import random
 from typing import Any
 
 from dryfit.evidence.run import Gap
 from dryfit.frameworks import readers
-from dryfit.patching.imports import after_import
+from dryfit.frameworks.seeds import Seeds
+from dryfit.tracing.function_calls import FunctionCalls
 from dryfit.tracing.session import Session
 
 Adapters = dict[str, tuple[str, ...]]
 
 # The imported module, and the adapters' modules, each with an `install(session, module)`.
 REHEARSING: Adapters = {
-    "torch": ("torch.operators", "torch.modules", "torch.loaders"),
+    "torch": ("torch.operators", "torch.modules", "torch.loaders", "torch.threads"),
     "tensorflow": ("tensorflow.operators", "tensorflow.functions", "tensorflow.datasets"),
     "jax": ("jax.operators", "jax.functions"),
     "keras": ("keras.layers", "keras.training"),
@@ -38,13 +38,20 @@ def attach(session: Session, table: Adapters) -> None:
         session.patches.after_import(framework, functools.partial(_attach, session, adapters))
 
 
-def prepare_rehearsal(*, main: bool) -> None:
+def prepare_rehearsal(session: Session, folder: str, *, main: bool) -> None:
     # Replayed steps are many tiny operations. On a busy machine, threads that spin while they
     # wait make each of those cost milliseconds.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     rank = os.environ.get("LOCAL_RANK", "")
     if main or rank.isdigit():
-        _fix_seeds(0 if main else int(rank))
+        seeds = Seeds(session, 0 if main else int(rank))
+        seeds.fix()
+        session.closing_gaps.append(seeds.gap)
+    calls = FunctionCalls(folder)
+    calls.watch(session.patches)
+    session.share_calls = calls.share
+    if main:
+        session.closing_gaps.append(calls.gap)
 
 
 def _attach(session: Session, adapters: tuple[str, ...], module: Any) -> None:
@@ -55,10 +62,3 @@ def _attach(session: Session, adapters: tuple[str, ...], module: Any) -> None:
             version = getattr(module, "__version__", "")
             part = adapter.rpartition(".")[2]
             session.gap(Gap(f"{module.__name__} {version}: its {part} went unwatched ({error!r})"))
-
-
-def _fix_seeds(seed: int) -> None:
-    """A second attempt must meet the same batches as the first. The script's own seeds win."""
-    random.seed(seed)
-    after_import("numpy.random", lambda module: module.seed(seed))
-    after_import("torch", lambda module: module.default_generator.manual_seed(seed))

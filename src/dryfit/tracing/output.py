@@ -30,8 +30,11 @@ class Output:
         return os.getpid() != self._process
 
     def join_as(self, rank: int) -> None:
-        """A forked rank trains, unlike other forks, so it needs a journal of its own."""
         self.rank = rank
+        self.claim_journal()
+
+    def claim_journal(self) -> None:
+        """A fork that trains, unlike one that loads data, needs a journal of its own."""
         if self.is_forked and isinstance(self.journal, Writer):
             self.journal.take_over()
             self._process = os.getpid()

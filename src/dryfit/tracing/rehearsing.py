@@ -11,25 +11,30 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from dryfit.evidence import messages
 from dryfit.evidence.data import Row
-from dryfit.evidence.graph import Tensor
+from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
 from dryfit.evidence.run import Closed, Ending, Failure
-from dryfit.tracing import frames
+from dryfit.tracing import child_exits, frames
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState
 from dryfit.tracing.data.opened_files import OpenedFiles
 from dryfit.tracing.data.read_remaining import DataSearch
-from dryfit.tracing.failure.error_notes import chain, note_on
+from dryfit.tracing.data.sliced_data import batches_in_sight
+from dryfit.tracing.failure.dead_loops import DeadLoops
+from dryfit.tracing.failure.error_notes import chain, joined_frames, note_on
 from dryfit.tracing.failure.silent_faults import SilentFaults
 from dryfit.tracing.graph.recorder import Recorder
+from dryfit.tracing.policy.stopping_rule import work_of_loading, work_of_step
 from dryfit.tracing.session import Session
 from dryfit.tracing.steps import Step
 
 _MOST_PROBES = 10  # of one type of error, in a script that catches them
+_MOST_SLICED_LOOPS = 50
+_FIRST_STEPS = 4
 
 
 class Rehearsing(Session):
@@ -42,8 +47,15 @@ class Rehearsing(Session):
         super().__init__(journal, plan, OpenedFiles(), Feeds(journal), recorder, now)
         self._silent = SilentFaults(self.output, recorder, self.steps, self.failures, plan.budget)
         recorder.on_limit = self._silent.check_ids
+        self._dead_loops = DeadLoops()
+        self._dead_loops.watch(self.patches)
+        child_exits.watch(self.patches, journal.write)
+        self.failures.on_error = self._saw_error
         self._probes: Counter[type] = Counter()
-        self._distinct_files = 0
+        self._distinct_files = self._operators = 0
+        self._slices_left: Counter[Stack] = Counter()  # by the place that calls the model
+        self._sliced = 0.0  # the work that has gone on those
+        self._stopper = threading.Lock()
         self._beating_in: int | None = None  # a process id, since a fork loses its threads
 
     def probe(self, rerun: Callable[[], object], error: BaseException | None = None) -> None:
@@ -72,17 +84,21 @@ class Rehearsing(Session):
     def deliver(
         self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
     ) -> Delivery:
-        unread = feed.unseen and feed.delivered < (feed.batches or 0)
+        unread = feed.brings_unread_data(len(rows))
         delivery = super().deliver(feed, value, rows, files)
         if unread or (feed.unseen and any(row.files for row in rows) and self._has_new_files()):
             self.stopping.saw_unread_data()
             if not feed.unseen:
                 self.stopping.finished_reading()
+        # Shortened passes get a discount, so that a long schedule still reaches its end.
+        self.stopping.count(work_of_loading(delivery.batch) / (2 if self.stopping.hurried else 1))
         self._start_heartbeat()
         return delivery
 
     def _step_begun(self, step: Step) -> None:
         super()._step_begun(step)
+        self.output.claim_journal()
+        self._dead_loops.saw_step(step)
         feed, fields = step.delivery.feed, step.delivery.batch.fields
         if feed is not None and feed.novelty.judge(fields) == "new":
             feed.novelty.learn(fields)
@@ -92,12 +108,53 @@ class Rehearsing(Session):
             self.stopping.saw_novelty()
         # Files that a feed in sight has read are accounted for by that feed.
         has_no_end = feed is None or feed.info.length is None
-        if self._has_new_files() and has_no_end and step.moment.number:
+        has_new_files = self._has_new_files() and has_no_end and step.moment.number
+        if has_new_files or (feed is None and self._is_in_first_sliced_epoch(step)):
             self.stopping.saw_unread_data()
+        if self.steps.count <= _FIRST_STEPS:  # a child may be gone before the first heartbeat
+            with suppress(RuntimeError):
+                self._report()
         self._start_heartbeat()
+        self._stop_if_expired()
+
+    def _is_in_first_sliced_epoch(self, step: Step) -> bool:
+        batch = step.delivery.batch
+        if batch.given_at not in self._slices_left and len(self._slices_left) < _MOST_SLICED_LOOPS:
+            with self.bookkeeping("measuring an epoch"):
+                shape = next((field.shape for field in batch.fields if field.shape), None)
+                self._slices_left[batch.given_at] = batches_in_sight(shape) if shape else 0
+        # One batch is no epoch, and the estimate may be far too high.
+        if self._slices_left[batch.given_at] <= 1 or self._sliced > self.plan.budget.sliced_epoch:
+            return False
+        self._slices_left[batch.given_at] -= 1
+        self._sliced += work_of_step(self._operators)
+        return True
 
     def _step_ended(self, step: Step, outputs: Sequence[Tensor]) -> None:
+        # Only some steps are traced. A longer one may hold work that was done between two steps.
+        if step.computed and outputs:
+            self._operators = min(self._operators or len(outputs), len(outputs))
+        self.stopping.count(work_of_step(0 if step.replayed else self._operators))
+        if not self.ending:
+            if step.error is not None:
+                self._dead_loops.saw_error(step.error)
+            if (error := self._dead_loops.after_step(step)) is not None:
+                self.steps.current = step
+                self.end(error)
+                _exit_outright(1)
         self._silent.check_step(step, outputs)
+
+    def _saw_error(self, error: BaseException) -> None:
+        if note_on(error).delivery is not None:  # a fork may fail on its very first batch
+            self.output.claim_journal()
+        self._dead_loops.saw_error(error)
+
+    def _error_that_ended_training(self) -> BaseException | None:
+        with self.bookkeeping("looking for an error that ended training"):
+            if (step := self.steps.current) is not None and step.error is not None:
+                self._dead_loops.saw_error(step.error)
+            return self._dead_loops.at_end()
+        return None
 
     def _has_new_files(self) -> bool:
         before, self._distinct_files = self._distinct_files, self.files.distinct
@@ -116,9 +173,13 @@ class Rehearsing(Session):
             # The script may be changing the tables that are read here; the next beat will do.
             with suppress(RuntimeError, OSError):
                 self._report()
-                # A rank may be waiting for another, so the supervisor stops those.
-                if self.stopping.expired and not self.ending and self.output.rank is None:
-                    self._stop()
+                self._stop_if_expired()
+
+    def _stop_if_expired(self) -> None:
+        # A rank may be waiting for another, so the supervisor stops those.
+        if self.stopping.expired and not self.ending and self.output.rank is None:
+            with self._stopper:
+                self._stop()
 
     def _report(self) -> None:
         main = sys._current_frames().get(threading.main_thread().ident or 0)
@@ -133,19 +194,32 @@ class Rehearsing(Session):
         )
 
     def _stop(self) -> None:
-        """Exit outright: a script could catch any exception, and its clean-up is not wanted."""
+        if (error := self._error_that_ended_training()) is not None:
+            self.end(error)  # the script may be waiting for a thread that has died
+            _exit_outright(1)
         self.feeds.sample_log.flush()
         self._report()
+        self._write_closing_gaps()
         self.output.write_with_sources(Ending("stopped"))
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-        os._exit(0)
+        _exit_outright(0)
+
+    def _write_closing_gaps(self) -> None:
+        for find in self.closing_gaps:
+            with self.bookkeeping("listing what went unchecked"), self.files.collecting():
+                if (gap := find()) is not None:
+                    self.gap(gap)
 
     def _end(self, error: BaseException | None) -> bool:
-        failure = self._close_last_step(error)
+        if error is None or isinstance(error, SystemExit):
+            error = self._error_that_ended_training() or error
+        with self.patches.briefly():
+            if isinstance(error, Exception):
+                self._read_crash(error)
+            failure = self._close_last_step(error)
         self.feeds.sample_log.flush()
         self._report()
+        if failure is None:
+            self._write_closing_gaps()
         how: Any = "exited" if isinstance(error, SystemExit) else "raised"
         self.output.write_with_sources(Ending(how if failure else "finished", failure, time.time()))
         if self._needs_search(failure):
@@ -160,6 +234,13 @@ class Rehearsing(Session):
         if failure is not None and self.output.rank is not None:
             time.sleep(self.plan.budget.failed_rank)
         return failure is None or failure.faithful
+
+    def _read_crash(self, error: Exception) -> None:
+        if not messages.rules_out_shapes(type(error).__name__, messages.gist(str(error))):
+            with self.bookkeeping("reading the crash"):
+                stack = [frame for frame, _, _ in joined_frames(list(chain(error)))]
+                for read in self.crash_readers:
+                    read(error, stack)
 
     def _close_last_step(self, error: BaseException | None) -> Failure | None:
         step, failure = self.steps.current, None
@@ -178,6 +259,14 @@ class Rehearsing(Session):
             return bool(self.steps.overflows or self._silent.reported)
         about_data = failure.stage in ("sample", "batching") or failure.op is not None
         return failure.settled and (about_data or messages.mentions_shapes(failure.message))
+
+
+def _exit_outright(status: int) -> NoReturn:
+    """A script could catch any exception, and its clean-up is not wanted."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    os._exit(status)
 
 
 def _may_be_twin(error: Exception) -> bool:

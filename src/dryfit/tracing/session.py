@@ -13,7 +13,7 @@ from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
-from dryfit.evidence.run import Progress
+from dryfit.evidence.run import Gap, Progress
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState, loose_delivery
 from dryfit.tracing.data.opened_files import OpenedFiles
@@ -53,8 +53,11 @@ class Session(ABC):
         self.probing = False  # a step is being run again only to be traced, and must not learn
         # Each registers feeds that the script has built and not yet begun to read.
         self.idle_feed_finders: list[Callable[[], None]] = []
-        # Each notes on the error of a real run what its frames, innermost first, still show.
+        # Each notes on an error that no tracer saw what its frames, innermost first, still show.
         self.crash_readers: list[Callable[[BaseException, list[FrameType]], None]] = []
+        # Each may name something that went unchecked, once the script has ended without an error.
+        self.closing_gaps: list[Callable[[], Gap | None]] = []
+        self.share_calls: Callable[[], None] = lambda: None  # see `FunctionCalls.share`
         self.adapters: dict[str, Any] = {}  # for frameworks that are built on each other
 
     def end(self, error: BaseException | None) -> bool:

@@ -87,6 +87,8 @@ class Fetching:
             raise
         except Exception as error:
             self._pack(error, fetched)
+        if get_worker_info() is not None:
+            self._session.share_calls()
         rows = fetched.rows
         has_files = any(rows.files if isinstance(rows, RowBlock) else (row.files for row in rows))
         fetched.read_at = self._session.files.read_at if has_files else ()

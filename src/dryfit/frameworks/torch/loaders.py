@@ -188,6 +188,7 @@ class Loaders:
             note.stage, note.captured = fetched.stage, fetched.captured
             note.delivery = session.feeds.undelivered(feed, fetched.rows)
             feed.position += 1
+            session.failures.on_error(error)
             raise
 
     def _feed(self, loader: Any) -> FeedState:

@@ -19,6 +19,8 @@ from dryfit.tracing.policy.novelty import Novelty
 
 # Data that is rebuilt at another length every epoch must not count as unseen for ever.
 _MOST_FEEDS_AT_ONE_PLACE = 12
+# A sampler may draw from a few samples for ever, and that is no first pass.
+_MOST_DRAWS_OF_EACH = 4
 
 SampleReader = Callable[[], Iterator[Row | RowBlock]]
 
@@ -44,6 +46,8 @@ class FeedState:
     position: int = 0
     delivered: int = 0  # batches, over all passes
     counted: int = 0  # distinct samples
+    drawn: int = 0  # samples, with repeats, as of the latest batch
+    counted_then: int = 0
     usual_size: int | None = None
     short_size: int | None = None
     alike: Sequence[Field] | None = None  # the shapes of all samples so far; empty if they vary
@@ -54,6 +58,14 @@ class FeedState:
         if self.epoch < 0 or self.position:
             self.epoch += 1
         self.position = 0
+
+    def brings_unread_data(self, size: int) -> bool:
+        """Called for each batch, once its samples have been counted."""
+        has_new_samples, self.counted_then = self.counted > self.counted_then, self.counted
+        self.drawn += size
+        if self.unseen and self.itemised and size and self.info.length:
+            return has_new_samples or self.drawn <= _MOST_DRAWS_OF_EACH * self.info.length
+        return self.unseen and self.delivered < (self.batches or 0)
 
 
 @dataclass(eq=False)

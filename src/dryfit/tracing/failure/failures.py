@@ -41,12 +41,14 @@ class Failures:
         self, output: Output, recorder: Recorder, steps: Steps, files: OpenedFiles, budget: Budget
     ) -> None:
         self.extractors: list[Extractor] = []
+        self.on_error: Callable[[BaseException], None] = lambda _: None  # it may yet be caught
         self._output, self._recorder, self._steps = output, recorder, steps
         self._files, self._budget = files, budget
 
     def blame(self, error: BaseException, call: Call, *, fallback: bool = False) -> None:
         """Name the operation that raised. The innermost hook speaks first, and wins."""
         recorder, note = self._recorder, note_on(error)
+        self.on_error(error)
         with self._output.bookkeeping("describing a failed operation"):
             if fallback:
                 note.fallback = note.fallback or recorder.op(call)
