@@ -70,30 +70,31 @@ TENSORFLOW = """
     import keras, tensorflow as tf
     keras.utils.set_random_seed(0)
     labels, calls, draws = np.arange(40) % 3, tf.Variable(0), tf.random.Generator.from_seed(0)
-    labels[21] = 3
+    labels[39], loaded = 3, []  # in the last batch, so that fetching ahead makes no difference
 
     def in_python(x):
         touch()
         return x
 
+    def count(x):
+        loaded.append(x)
+        return x
+
     def load(x, y):
-        return tf.ensure_shape(tf.numpy_function(in_python, [x], tf.float32), [8]), y
+        return tf.ensure_shape(tf.numpy_function(count, [x], tf.float32), [8]), y
 
     class Counting(keras.layers.Layer):
         def call(self, x):
             touch()
-            calls.assign_add(1)
-            tf.numpy_function(in_python, [x], tf.float32)
-            tf.print("in the graph", output_stream="file://printed")
-            return x + draws.normal(tf.shape(x)) + tf.random.uniform(tf.shape(x))
+            printed = tf.print("in the graph", output_stream="file://printed")
+            effects = [printed, calls.assign_add(1), tf.numpy_function(in_python, [x], tf.float32)]
+            with tf.control_dependencies(effects):  # or else they would race with the failing op
+                return x + draws.normal(tf.shape(x)) + tf.random.uniform(tf.shape(x))
 
-    data = tf.data.Dataset.from_tensor_slices((np.ones((40, 8), "float32"), labels)).shuffle(9)
+    data = tf.data.Dataset.from_tensor_slices((np.ones((40, 8), "float32"), labels)).shuffle(2)
     data = data.map(lambda x, y: (x + tf.random.uniform([8]), y))
-    options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False
-    fed = data.map(load).batch(4).with_options(options)
-    layers = [Counting(), keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)]
-    model = keras.Sequential([keras.Input((8,)), *layers, keras.layers.Dense(3)])
+    fed = data.map(load).batch(4)
+    model = keras.Sequential([keras.Input((8,)), Counting(), keras.layers.Dense(3)])
     open("printed", "w").close()
 
     @tf.function
@@ -107,7 +108,7 @@ TENSORFLOW = """
         drawn = [draws.normal([1]), tf.random.uniform([1]), next(iter(data))[0], calls]
         return [value.numpy().tolist() for value in (*model.variables, *drawn)], open("printed").read()
 
-    left.append(state)
+    left += [state, lambda: len(loaded)]
     for batch in fed:
         step(*batch)
 """
@@ -154,7 +155,7 @@ JAX = """
     ("source", "cause", "samples"),
     [
         (TORCH, "label-range", [21]),
-        (TENSORFLOW, "label-range", [21]),
+        (TENSORFLOW, "label-range", [39]),
         (KERAS, "odd-sample", [24, 25, 26, 27]),
         (JAX, "fixed-batch-size", []),
     ],

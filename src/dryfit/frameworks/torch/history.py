@@ -80,7 +80,7 @@ class History:
                 elif has_node and mark.key[0] in self._nodes and depth < _DEEPEST:
                     op = self._node_op(self._nodes[mark.key[0]], mark, before, depth + 1)
             shape, dtype = arrays.shape_of(mark), arrays.dtype_of(mark)
-            learned = has_node or (op is not None and _has_learned(op))
+            learned = _has_learned(op) if op and op.inputs else has_node
             made = Tensor(shape, dtype, op, slot, fed=True, learned=learned)
             self._known[identity] = made if op or has_node else self._given(mark, before, depth)
         return self._known[identity]
@@ -160,7 +160,7 @@ def _is_numbered(mark: Mark) -> bool:
 
 
 def _has_learned(op: Op) -> bool:
-    return bool(op.layer and op.layer.arguments) or any(tensor.learned for tensor in op.inputs)
+    return op.attrs.makes is not None or any(tensor.learned for tensor in op.inputs)
 
 
 def _lines_calling(code: Any, call: Call, first: int, last: int | None) -> Iterator[int]:
