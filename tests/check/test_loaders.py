@@ -81,7 +81,7 @@ def test_a_shortened_pass_sees_what_a_late_epoch_changes(tmp_path):
             epoch(loader)
     """
     result = check(tmp_path, program(text), whole_pass_share=-1)
-    assert result.finding["when"]["epoch"] == 5
+    assert (result.finding["cause"], result.finding["when"]["epoch"]) == ("input-mismatch", 5)
     assert result.coverage["steps"] == 11 + 4 * 2 + 1
 
 

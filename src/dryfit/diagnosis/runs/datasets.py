@@ -82,7 +82,7 @@ def relevant(datasets: Mapping[int, Dataset], batch: Batch | None) -> Dataset:
     own = filled.get(batch.feed.dataset)
     if own is None and batch.feed.kind == "DataLoader":
         own = next(iter(filled.values()), None)
-    if own is None:
+    if own is None or _has_changed(own, batch):
         return Dataset(list(batch.rows))
     # Random crops and the like make a sample differ from how it was first seen.
     latest = {row.position: row for row in batch.rows if row.position is not None}
@@ -95,6 +95,19 @@ def relevant(datasets: Mapping[int, Dataset], batch: Batch | None) -> Dataset:
             rows += [row for row in other.rows if row.files not in named]
             complete &= other.complete
     return Dataset(rows, complete, own.read_at)
+
+
+def _has_changed(dataset: Dataset, batch: Batch) -> bool:
+    """Whether a later epoch gives all samples new shapes, as progressive resizing does."""
+
+    def shapes(rows: Iterable[Row]) -> set[Hashable]:
+        return {tuple(found.shape for found in row.fields) for row in rows}
+
+    now, positions = shapes(batch.rows), {row.position for row in batch.rows} - {None}
+    if len(positions) < 2 or len(now) > 1:
+        return False
+    before = shapes(dataset.rows)
+    return len(before) == 1 and before != now and positions <= {r.position for r in dataset.rows}
 
 
 def _norm(dataset: Dataset) -> dict[str, Hashable]:
