@@ -63,6 +63,6 @@ def measure(workload, folder):
 if __name__ == "__main__":
     compile_dryfit()
     print("| Workload | A plain step | Added by `run` | 95% interval |\n|---|---|---|---|")
-    for path in sorted(WORKLOADS.glob("*.py")):
+    for name in ("keras_unet", "torch_resnet", "torch_text"):
         with tempfile.TemporaryDirectory() as scratch:
-            measure(path, scratch)
+            measure(WORKLOADS / f"{name}.py", scratch)

@@ -11,7 +11,7 @@ from timing import CHECK, WORKLOADS, compile_dryfit, peak_megabytes, run
 
 ROUNDS = 2
 # What makes each workload's one bad sample.
-FAULT = re.compile(r"if i == [\d_]+ else")
+FAULT = re.compile(r"if i == [\d_]+(?= else|:)")
 VERDICT = re.compile(r"(?m)^(fits|partial|faulty|inconclusive):")
 
 
@@ -31,7 +31,7 @@ def measure(workload, folder):
         checks.append(run(folder, *CHECK, "--report", "report.json", "train.py").seconds)
     covered = json.loads(Path(folder, "report.json").read_text())["coverage"]
     _, memory = peak_megabytes(folder, *CHECK, "train.py")
-    prepare(folder, FAULT.sub("if False else", workload.read_text()))
+    prepare(folder, FAULT.sub("if False", workload.read_text()))
     mended = run(folder, *CHECK, "train.py")
     cells = [
         f"`{workload.stem}`",

@@ -91,39 +91,7 @@ def test_full_computes_every_step(name, tmp_path):
     assert (result.coverage["steps"], result.coverage["steps_computed"]) == (200, 200)
 
 
-@pytest.mark.parametrize(
-    ("derivative", "verdict"),
-    [
-        ("y = Cut.apply(y)", "faulty"),
-        ("y.register_hook(lambda g: g + torch.zeros_like(g[:, :20]))", "faulty"),
-        ("", "fits"),
-    ],
-)
-def test_only_built_in_derivatives_are_skipped_on_a_novel_shape(derivative, verdict, tmp_path):
-    source = f"""
-        import time, torch
-
-        class Cut(torch.autograd.Function):
-            forward = staticmethod(lambda context, x: 2 * x)
-            backward = staticmethod(lambda context, slope: 2 * slope[:, :20])
-
-        class Net(torch.nn.Linear):
-            def forward(self, x):
-                time.sleep(0.15)
-                y = super().forward(x)
-                {derivative}
-                return y.mean(1)
-
-        model = Net(4, 2)
-        for length in range(10, 22):
-            model(torch.rand(3, length, 4)).sum().backward()
-    """
-    result = check(tmp_path, source)
-    assert result.report["verdict"] == verdict
-    assert ("the backward pass of some" in result.not_covered) == (not derivative)
-
-
-def test_a_late_bad_id_is_met_in_a_computed_step(tmp_path):
+def test_a_late_bad_id_needs_no_second_attempt(tmp_path):
     result = check(tmp_path, torch_program("y[390] = 2\nepoch()"))
     assert result.finding["when"] == {"phase": "train", "epoch": 0, "step": 97, "rank": None}
     assert result.coverage["steps_computed"] <= 10

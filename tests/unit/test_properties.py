@@ -18,7 +18,6 @@ from dryfit.lineage.mismatch import find_mismatch
 from dryfit.source.config_files import entries_of
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.graph import arrays, operator_kinds
-from dryfit.tracing.policy.novelty import predict_shape
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 SHAPES = st.lists(st.integers(1, 4), max_size=4).map(tuple)
@@ -87,17 +86,6 @@ def test_an_id_range_never_misses_an_offender(values, limit):
         offenders = {value for value in values if not 0 <= value < limit and value != -100}
         assert set(described.outside(limit, (-100,))) <= offenders
         assert bool(described.outside(limit, (-100,))) == bool(offenders)
-
-
-@quick
-@given(
-    st.lists(st.tuples(st.integers(2, 9), st.integers(2, 9)), min_size=1),
-    st.integers(2, 9),
-    st.integers(2, 9),
-)
-def test_a_predicted_shape_is_never_wrong_for_a_model_that_keeps_its_axes(seen, batch, length):
-    examples = [((b, t), (b, t, 11)) for b, t in seen]
-    assert predict_shape(examples, (batch, length)) in (None, (batch, length, 11))
 
 
 @quick

@@ -59,7 +59,7 @@ def test_the_layout():
         "",
         "faulty: 1 error. Read 2,400 samples and ran 2,400 steps: 4 computed in full, and 2,396 in "
         "which the",
-        "        model was skipped and an earlier result reused. No file was changed.",
+        "        arithmetic on the weights was skipped. No file was changed.",
         "not covered: the steps after the fault",
     ]
 

@@ -13,7 +13,7 @@ from dryfit.diagnosis.runs import diagnose
 from dryfit.evidence import messages
 from dryfit.evidence.journal import Reader
 from dryfit.evidence.plan import Budget, Clock
-from dryfit.evidence.run import Failure
+from dryfit.evidence.run import Failure, Notice
 from dryfit.launch.child import Child
 from dryfit.report.live import Live
 
@@ -48,6 +48,7 @@ class Monitor:
         self._deadline = None if seconds is None else now() + seconds
         self._failed_at: float | None = None
         self._announced = self._closing = self._advised = False
+        self._said: set[str] = set()
         self._forecast = Forecast(budget)
         self._steps, self._stepped_at = 0, now()
         self._samples, self._read_at = 0, now()
@@ -56,6 +57,10 @@ class Monitor:
         record, budget, now = self._record, self._budget, self._now()
         lead, progress = record.lead, record.progress
         failure = lead.failure
+        for process in record.processes.values():
+            for text in {notice.text for notice in process.all(Notice)} - self._said:
+                self._said.add(text)
+                self._live.say(text)
         self._forecast.note(now, progress)
         left = self._forecast.seconds_left
         self._live.progress(

@@ -27,6 +27,8 @@ def is_trusted(failure: Failure, candidate: Candidate | None, plan: Plan | None 
 
 
 def _depends_on_values(failure: Failure, candidate: Candidate) -> bool:
+    if candidate.cause.name == "label-range" and candidate.diagnosis.samples and failure.settled:
+        return False  # the ids are the samples' own, whichever of them the model picked
     tensors = list(ancestors(*failure.op.inputs)) if failure.op else []
     masks = (t.op.inputs[-1] for t in tensors if t.op and t.op.kind == "select" and t.op.inputs)
     if any(mask.learned for mask in masks):

@@ -35,7 +35,6 @@ class Budget:
     variants: float = 1.5
     risky_steps: float = 10.0
     broken_limits: float = 20.0
-    whole_steps: float = 1.0  # of computing, before backward passes may be left out
 
     # The search for offenders.
     endless_stream: float = 8.0  # is read for this long after the last file that was new

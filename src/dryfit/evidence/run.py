@@ -130,6 +130,13 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that the user should know while the script still runs."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Gap:
     """Something that went unchecked, as a clause for the report."""
 

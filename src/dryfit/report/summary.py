@@ -17,7 +17,7 @@ def work_text(covered: Coverage) -> str:
         return f"{read} {steps}{', computed in full' if covered.steps else ''}."
     return (
         f"{read} {steps}: {covered.steps_computed:,} computed in full, and {replayed:,} in which"
-        " the model was skipped and an earlier result reused."
+        " the arithmetic on the weights was skipped."
     )
 
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -18,7 +18,7 @@ from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
-from dryfit.evidence.run import Closed, Ending, Failure
+from dryfit.evidence.run import Closed, Ending, Failure, Tested
 from dryfit.tracing import child_exits, frames
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState
 from dryfit.tracing.data.opened_files import OpenedFiles
@@ -220,6 +220,7 @@ class Rehearsing(Session):
         self._report()
         if failure is None:
             self._write_closing_gaps()
+        results = self._test_samples(failure)
         how: Any = "exited" if isinstance(error, SystemExit) else "raised"
         self.output.write_with_sources(Ending(how if failure else "finished", failure, time.time()))
         if self._needs_search(failure):
@@ -229,6 +230,8 @@ class Rehearsing(Session):
                     register_idle_feeds()
                 search = DataSearch(self.feeds, self.files, self.plan.budget, self.now)
                 search.read_all(failure.batch.feed if failure and failure.batch else None)
+                for tested in results:
+                    self.output.journal.write(tested)
             self._report()
         self.output.journal.write(Closed())
         if failure is not None and self.output.rank is not None:
@@ -241,6 +244,15 @@ class Rehearsing(Session):
                 stack = [frame for frame, _, _ in joined_frames(list(chain(error)))]
                 for read in self.crash_readers:
                     read(error, stack)
+
+    def _test_samples(self, failure: Failure | None) -> Iterator[Tested]:
+        """Writes what a test finds in the failing batch, and returns its later results."""
+        with self.bookkeeping("testing the failing batch"):
+            for prepare in self.sample_tests if failure and failure.settled else ():
+                if failure and (results := prepare(failure)):
+                    self.output.journal.write(next(results))
+                    return results
+        return iter(())
 
     def _close_last_step(self, error: BaseException | None) -> Failure | None:
         step, failure = self.steps.current, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
-from dryfit.evidence.run import Gap, Progress
+from dryfit.evidence.run import Failure, Gap, Progress, Tested
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState, loose_delivery
 from dryfit.tracing.data.opened_files import OpenedFiles
@@ -58,6 +58,8 @@ class Session(ABC):
         # Each may name something that went unchecked, once the script has ended without an error.
         self.closing_gaps: list[Callable[[], Gap | None]] = []
         self.share_calls: Callable[[], None] = lambda: None  # see `FunctionCalls.share`
+        # Each may find a test for the samples behind a failure. Its results grow as it goes on.
+        self.sample_tests: list[Callable[[Failure], Iterator[Tested] | None]] = []
         self.adapters: dict[str, Any] = {}  # for frameworks that are built on each other
 
     def end(self, error: BaseException | None) -> bool:

@@ -29,7 +29,7 @@ class Step:
     novel: bool = False  # its batch is of a new kind
     computed: bool = False
     replayed: bool = False
-    forward_only: bool = False  # computed, but the weights learn nothing from it
+    guessed: bool = False  # stand-in values have decided a mask, a position or a Python value
     trains: bool = False  # it runs a model that an optimizer updates
     differentiated: bool = False
     over: bool = False  # its function has returned, or its feed has run out
@@ -116,10 +116,9 @@ class Steps:
         if self.current is not None:
             self.current.replayed = True
 
-    def mark_forward_only(self) -> None:
-        self.faithful = False
+    def mark_guessed(self) -> None:
         if self.current is not None:
-            self.current.forward_only = True
+            self.current.guessed = True
 
     def mark_pass_shortened(self) -> None:
         self.faithful = False
@@ -140,6 +139,7 @@ class Steps:
 
     def finish(self) -> None:
         """Close the current step. It is known to have passed only now that the script goes on."""
+        self._recorder.end_step()
         step, self.current = self.current, None
         outputs, self._recorder.outputs = self._recorder.outputs, []
         if step is not None:

@@ -1,48 +1,49 @@
-"""Make the backward pass and the optimizer cheap on a replayed step."""
+"""The backward pass and the optimizer, which most hollow steps leave out."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
+from torch.utils.checkpoint import CheckpointError
 
-from dryfit.evidence.data import Field
-from dryfit.evidence.run import Gap
 from dryfit.frameworks.torch import private
-from dryfit.frameworks.torch.replay import Model, RecordedOutput
+from dryfit.frameworks.torch.hollow import marks
+from dryfit.frameworks.torch.hollow.signatures import tensors_in
+from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
-
-# An optimizer's first steps build its state, which checkpoints and schedulers read.
-_REAL_UPDATES = 2
-_FORWARD_ONLY = Gap("the backward pass of some computed steps, where it was PyTorch's own code")
+from dryfit.tracing.steps import Step
 
 
 class Gradients:
-    def __init__(self, session: Session, models: SideTable[Model]) -> None:
+    def __init__(self, session: Session, models: SideTable[list[Any]]) -> None:
         self.busy = 0  # inside a model or a backward pass, where no call is the outermost
-        self.inspected = False  # differentiated by hand, or in step with other ranks: never replay
-        self.policy = session.new_policy()  # for models that are never replayed
+        self.hollow = HollowSteps.of(session)
         self._session = session
         self._models = models
-        self._updates: SideTable[int] = SideTable()
+        self._optimizers: SideTable[bool] = SideTable()
         self._optimized: SideTable[bool] = SideTable()
+        self._updated: SideTable[Hashable] = SideTable()  # each optimizer's weights, as they were
+        self._calls_closure_once: SideTable[bool] = SideTable()
+        self._zeros: SideTable[Any] = SideTable()  # for each weight that has had a gradient
         self._last_norm: Any = None
-        self._hooked = False
 
     def install(self) -> None:
-        self._session.patches.wrap(torch.autograd, "backward", self._backward)
-        self._session.patches.wrap(torch.autograd, "grad", self._grad)
-        self._session.patches.wrap(torch.Tensor, "register_hook", self._note_hook)
-        self._session.patches.wrap(torch.optim.Optimizer, "add_param_group", self._note_parameters)
-        self._session.patches.wrap(torch.optim.Optimizer, "profile_hook_step", self._hook_step)
-        self._session.patches.wrap(torch.optim.Optimizer, "zero_grad", _untraced)
-        self._session.patches.wrap(torch.nn.utils, "clip_grad_norm_", self._clip)
+        patches, optimizer = self._session.patches, torch.optim.Optimizer
+        patches.wrap(torch.autograd, "backward", self._backward)
+        patches.wrap(torch.autograd, "grad", self._grad)
+        patches.wrap(torch.Tensor, "register_hook", self._note_hook)
+        patches.wrap(optimizer, "add_param_group", self._note_parameters)
+        patches.wrap(optimizer, "profile_hook_step", self._hook_step)
+        patches.wrap(optimizer, "zero_grad", _untraced)
+        patches.wrap(torch.nn.Module, "zero_grad", _untraced)
+        patches.wrap(torch.nn.utils, "clip_grad_norm_", self._clip)
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -52,57 +53,78 @@ class Gradients:
         finally:
             self.busy -= 1
 
-    def updates(self, model: Model) -> bool:
-        return any(self._optimized.get(parameter) for parameter in model.parameters)
+    def updates(self, parameters: Sequence[Any]) -> bool:
+        return any(self._optimized.get(parameter) for parameter in parameters)
 
-    def needs_no_backward(
-        self, model: Model, recording: RecordedOutput, fields: Sequence[Field], output: Any
-    ) -> bool:
-        """PyTorch's own derivatives fit whatever shapes the forward pass has accepted."""
-        steps = self._session.steps
-        step = steps.current
-        if (
-            step is None
-            or step.forced
-            or steps.compute_seconds < self._session.plan.budget.whole_steps
-        ):
-            return False
-        if self.inspected or self._hooked or model.keeps_state or recording.policy.value_dependent:
-            return False
-        if model.backward_passes < _REAL_UPDATES or recording.output_shapes(fields) is None:
-            return False
-        if not private.has_only_built_in_derivatives(arrays.arrays_in(output)):
-            return False
-        steps.mark_forward_only()
-        self._session.gap(_FORWARD_ONLY)
-        return True
+    def state_of_weights(self) -> Hashable:
+        return tuple(_state_of(optimizer) for optimizer, _ in self._optimizers.items())
 
     def _note_hook(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The graph does not show the user's hooks, which may assume a shape."""
-        self._hooked = True
+        self.hollow.always_builds_graph = True
         return original(*args, **kwargs)
 
-    def _only_replayed(self) -> bool:
-        step = self._session.steps.current
-        return step is not None and (step.forward_only or (step.replayed and not step.computed))
+    @contextmanager
+    def _running_pytorchs_own(self) -> Iterator[None]:
+        """A backward pass or an update: computed or hollow as the step is, and never recorded."""
+        hollow = self.hollow
+        if hollow.has_been_active and not hollow.active:
+            with private.untraced():
+                self._fill_what_hollow_steps_left()
+        skipping = hollow.calls.operators if hollow.active else nullcontext()
+        with self.occupied(), self._session.recorder.paused(), skipping:
+            yield
 
-    def _backward(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """A replayed output has no graph, so the gradients are filled in."""
+    def _fill_what_hollow_steps_left(self) -> None:
+        states = [list(optimizer.state.values()) for optimizer, _ in self._optimizers.items()]
+        for tensor in (*(weight.grad for weight in self._weights()), *arrays.arrays_in(states)):
+            if torch.is_tensor(tensor):
+                marks.fill(tensor)
+
+    def _weights(self) -> Iterator[Any]:
+        for _, parameters in self._models.items():
+            yield from parameters
+        yield from (parameter for parameter, _ in self._optimized.items())
+
+    @property
+    def _has_no_graph(self) -> bool:
+        return self.hollow.active and not self.hollow.calls.builds_graph
+
+    def _backward(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
         if self.busy or self._session.steps.managed:
-            return original(*args, **kwargs)
-        step = self._differentiating()
-        with self.occupied(), self._session.recorder.paused():
-            result = original(*args, **kwargs)
+            return original(*args, **kwargs)  # type: ignore[no-any-return]
+        step, is_done = self._differentiating(), False
+        if not self._has_no_graph:
+            with self._session.bookkeeping("looking at a backward pass"), private.untraced():
+                outputs = tensors_in((*args[:1], kwargs.get("tensors")))
+                self.hollow.always_builds_graph |= private.runs_users_derivatives(outputs)
+            # A second forward pass gets other stand-ins, which may route tokens in another way.
+            with suppress(*[CheckpointError] * step.guessed), self._running_pytorchs_own():
+                original(*args, **kwargs)
+                is_done = True
         step.differentiated, step.error = True, None
         with self._session.bookkeeping("filling in gradients"), private.untraced():
-            for _, model in self._models.items():
-                if step.replayed or step.forward_only:
-                    model.fill_in_gradients()
-                else:
-                    model.note_gradients()
-        return result
+            (self._note_gradients if is_done else self._fill_in_gradients)()
+        return None
 
-    def _differentiating(self) -> Any:
+    def _note_gradients(self) -> None:
+        for weight in self._weights():
+            if weight.is_leaf and weight.grad is not None:
+                self._zeros.set(weight, None)  # the old one may have been added to
+
+    def _fill_in_gradients(self) -> None:
+        for weight, zeros in self._zeros.items():
+            if weight.grad is None and weight.requires_grad:
+                if zeros is not None and zeros.shape == weight.shape:
+                    with suppress(RuntimeError):  # it has moved, or changed its dtype, since
+                        weight.grad = zeros
+                        continue
+                if marks.is_plain(weight):
+                    weight.grad = self._zeros.set(
+                        weight, marks.Outline.of(weight).make(marks.GRADIENT)
+                    )
+
+    def _differentiating(self) -> Step:
         """A loop over bare tensors calls no module, so its steps are counted here."""
         session, step = self._session, self._session.steps.current
         if step is None or (step.differentiated and not step.sites):
@@ -113,17 +135,23 @@ class Gradients:
             session.steps.mark_computed()
         return step
 
-    def _grad(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Gradients that feed the loss need the real graph."""
-        self.inspected = True
-        if not self.busy and not self._session.steps.managed:
+    def _grad(self, original: Any, /, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Gradients that feed the loss need the whole graph."""
+        if self._session.steps.managed or self._session.recorder.thread.paused:
+            return original(outputs, inputs, *args, **kwargs)
+        self.hollow.always_builds_graph = True
+        if not self.busy:
             self._differentiating().differentiated = True
-        with self.occupied():
-            return original(*args, **kwargs)
+        if self._has_no_graph:  # the first such call has come late
+            wanted = tensors_in((inputs if torch.is_tensor(inputs) else [*inputs],))
+            return tuple(torch.rand_like(tensor).requires_grad_() for tensor in wanted)
+        with self._running_pytorchs_own():
+            return original(outputs, inputs, *args, **kwargs)
 
     def _note_parameters(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         """A call to a model that no optimizer updates is not a training step."""
         original(optimizer, *args, **kwargs)
+        self._optimizers.set(optimizer, True)
         for parameter in optimizer.param_groups[-1]["params"]:
             self._optimized.set(parameter, True)
 
@@ -137,32 +165,56 @@ class Gradients:
         return original(skipping)
 
     def _step(self, step: Any, optimizer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        closure = args[0] if args else kwargs.get("closure")
-        loss = None
-        if closure is not None:
-            built_in = type(optimizer).__module__.startswith("torch.optim")
-            if not built_in or isinstance(optimizer, torch.optim.LBFGS):
-                self.inspected = True  # it may evaluate the closure many times
-                return step(optimizer, *args, **kwargs)
+        closure, loss = args[0] if args else kwargs.get("closure"), None
+        if callable(closure):
+            if not self._calls_closure_once.get(optimizer):
+                return self._step_counting_calls(step, optimizer, closure, args, kwargs)
             with torch.enable_grad():
                 loss = closure()
-            args, kwargs = (), {"closure": lambda: loss}
-        updates = self._updates.get(optimizer) or 0
-        if self._only_replayed() and updates >= _REAL_UPDATES:
+            args, kwargs = _with_closure(lambda: loss, args, kwargs)
+        with private.untraced():
+            state = _state_of(optimizer)
+        if self.hollow.active and self._updated.get(optimizer) == state:
             return loss
-        self._updates.set(optimizer, updates + 1)
-        with self._session.recorder.paused(), self.occupied():
+        self._updated.set(optimizer, state)
+        with self._running_pytorchs_own():
             return step(optimizer, *args, **kwargs)
 
+    def _step_counting_calls(
+        self, step: Any, optimizer: Any, closure: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        calls: list[None] = []
+
+        def counted() -> Any:
+            calls.append(None)
+            return closure()
+
+        if isinstance(optimizer, torch.optim.LBFGS):
+            self.hollow.compute_all("LBFGS chooses its steps by the values of the loss")
+        args, kwargs = _with_closure(counted, args, kwargs)
+        result = step(optimizer, *args, **kwargs)
+        is_once = len(calls) == 1 and not isinstance(optimizer, torch.optim.LBFGS)
+        self._calls_closure_once.set(optimizer, is_once)
+        return result
+
     def _clip(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Clipping reads every gradient, which costs more than the rest of a replayed step."""
-        if self._last_norm is None or not self._only_replayed():
-            with self._session.recorder.paused(), self.occupied():
+        """Clipping takes two operators for each weight, and cannot fail on a shape."""
+        if self._last_norm is None or not self.hollow.active:
+            with self._running_pytorchs_own():
                 self._last_norm = original(*args, **kwargs)
         return self._last_norm.clone()
 
 
+def _state_of(optimizer: Any) -> Hashable:
+    groups = optimizer.param_groups
+    return tuple((id(p), p.shape, p.requires_grad) for group in groups for p in group["params"])
+
+
+def _with_closure(closure: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    return ((closure, *args[1:]), kwargs) if args else (args, {**kwargs, "closure": closure})
+
+
 def _untraced(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Each `.grad` would pass through the tracer, which adds up in a replayed step."""
+    """Each `.grad` would pass through the tracer, which adds up in a hollow step."""
     with private.untraced():
         return original(*args, **kwargs)

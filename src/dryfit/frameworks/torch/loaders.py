@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -216,7 +216,15 @@ class Loaders:
             feed.restarts, feed.finite = streams, feed.batches is not None
             reread = self._reread_stream if streams else self._read_the_rest
             feed.read_rest = functools.partial(reread, feed, loader.dataset, loader.num_workers)
+            if not streams:
+                feed.positions = functools.partial(_positions, loader.dataset)
+                feed.load_batch = functools.partial(self._load_batch, dataset, loader.collate_fn)
         return feed
+
+    def _load_batch(self, dataset: Any, collate: Any, positions: Any) -> tuple[Any, Sequence[Row]]:
+        fetched = Fetched()
+        samples = self.fetching.load(dataset, positions, CollateProxy(None), fetched)
+        return collate(samples), list(fetched.rows)
 
     def register_idle(self) -> None:
         """A validation loader that the run never reached may hold offenders too."""
@@ -275,6 +283,10 @@ def _opened(fetched: Fetched) -> Any:
     if fetched.error is not None:
         raise fetched.error
     return fetched.batch
+
+
+def _positions(dataset: Any) -> list[int]:
+    return [*map(int, underlying(dataset, range(len(dataset)))[1])]
 
 
 def _has_plain_samplers(loader: Any) -> bool:

@@ -1,29 +1,38 @@
-"""Trace calls to modules, and compute or replay each call to a model."""
+"""Follow calls to modules: which step each belongs to, and which layer each operation is in."""
 
 from __future__ import annotations
 
+import random
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from dryfit.evidence.graph import Tensor
+from dryfit.evidence.graph import Layer, Tensor
+from dryfit.evidence.run import Notice
 from dryfit.frameworks.torch import private, ranks, translate
 from dryfit.frameworks.torch.gradients import Gradients
+from dryfit.frameworks.torch.hollow import marks
+from dryfit.frameworks.torch.hollow.backlog import Running
+from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.frameworks.torch.layers import ModuleLayers, is_built_in, weight_of
-from dryfit.frameworks.torch.replay import Model
 from dryfit.frameworks.torch.stepping import StepFinder
-from dryfit.tracing.data.describer import Describer
+from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
+from dryfit.tracing.steps import Step
+
+_COMPUTED_AGAIN = Notice("a model failed on stand-in values, so such calls are computed in full")
 
 
 def install(session: Session, _: Any) -> None:
     modules = Modules(session)
     session.patches.wrap(torch.nn.Module, "__call__", modules.call)
-    session.recorder.recognisers.append(modules.weight)
+    session.recorder.recognisers.append(modules.recognise)
+    session.recorder.running_layer = modules.running_layer
     modules.gradients.install()
     ranks.Ranks(session, modules.gradients).install()
 
@@ -33,115 +42,147 @@ class Modules:
         self._session = session
         self._recorder = session.recorder
         self._layers = ModuleLayers(session)
-        self._models: SideTable[Model] = SideTable()
-        self._describer = Describer()
+        self._parameters: SideTable[list[Any]] = SideTable()  # of each outermost module
         self._step_finder = StepFinder(session)
-        self._running: list[Any] = []
-        self.gradients = Gradients(session, self._models)
+        self._hollow = HollowSteps.of(session)
+        self._backlog = self._hollow.backlog
+        self._main_thread = threading.main_thread().ident
+        self._has_guessed = self._has_computed_again = False
+        self.gradients = Gradients(session, self._parameters)
 
     def call(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         session = self._session
-        elsewhere = threading.current_thread() is not threading.main_thread()
-        if self._recorder.thread.paused or elsewhere:
+        if self._recorder.thread.paused or threading.get_ident() != self._main_thread:
             return original(module, *args, **kwargs)
-        inner = self.gradients.busy or session.steps.managed or ranks.is_wrapper(module)
-        if inner or private.is_compiled(module) or private.is_transforming():
+        is_inner = self.gradients.busy or session.steps.managed or ranks.is_wrapper(module)
+        step = None
+        if not (is_inner or private.is_compiled(module) or private.is_transforming()):
+            with session.bookkeeping("following a model"), private.untraced():
+                step = self._step_of(module, args, kwargs)
+        if step is None:
             return self._traced(original, module, args, kwargs)
-        chosen = None
-        with session.bookkeeping("choosing whether to replay"), private.untraced():
-            chosen = self._choose(module, args, kwargs)
-        if chosen is None:
-            return self._traced(original, module, args, kwargs)
-        model, recording, fields, inputs, choice, replayed = chosen
-        if replayed is not None:
-            return replayed[0]
-        with private.untraced():
-            state = model.state(module)
-        policy = recording.policy if recording else self.gradients.policy
-        with policy.computing(choice, fields), self.gradients.occupied():
-            output = self._traced(original, module, args, kwargs)
-        with session.bookkeeping("keeping a model's output"), private.untraced():
-            model.calls += 1
-            model.keeps_state |= model.calls > 1 and state != model.state(module)
-            if recording is not None:
-                recording.keep(fields, output)
-                if self.gradients.needs_no_backward(model, recording, fields, output):
-                    return recording.replay(recording.output_shapes(fields), inputs)
-        return output
+        calls, stopping, is_computed = self._hollow.calls, session.stopping, not self._hollow.active
+        calls.in_a_model = True
+        holds_the_clock = self._hollow.is_novel
+        stopping.holds += holds_the_clock
+        try:
+            with self.gradients.occupied():
+                if is_computed:
+                    return self._traced(original, module, args, kwargs)
+                return self._hollowly(step, lambda: self._traced(original, module, args, kwargs))
+        finally:
+            calls.in_a_model = False
+            stopping.tick()
+            stopping.holds -= holds_the_clock
 
-    def _choose(self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """None unless this is a model; else how to run it, with its output if replayed."""
-        model = self._models.get(module) or self._meet(module)
+    def _step_of(self, module: Any, args: Any, kwargs: Any) -> Step | None:
+        """None unless this is a model."""
+        parameters = self._parameters.get(module)
+        if parameters is None:
+            self._layers.name_layers(module)
+            parameters = self._parameters.set(module, list(module.parameters()))
+            for parameter in parameters:
+                marks.mark_weight(parameter)
+        if not parameters:
+            return None
         given = arrays.by_position_and_name(args, kwargs)
         inputs = [a for a in arrays.arrays_in(given) if isinstance(a, torch.Tensor)]
-        if not model.parameters:
-            return None
         step = self._step_finder.step(module, given, inputs)
-        if torch.is_grad_enabled() and self.gradients.updates(model):
+        if torch.is_grad_enabled() and self.gradients.updates(parameters):
             self._session.steps.mark_training()
-        fields = self._describer.fields(given, "input")
-        leaves = [leaf for _, leaf in arrays.leaves(given)]
-        # An object of the user's own may hide tensors whose shapes are unknown.
-        visible = inputs and all(arrays.is_array(a) or is_plain(a) for a in leaves)
-        recording = model.recording(self._session, module, leaves) if visible else None
-        if recording is None or self.gradients.inspected:
-            return model, recording, fields, inputs, "needed", None
-        choice = recording.policy.choose(step, fields)
-        shapes = recording.output_shapes(fields) if choice == "replay" else None
-        if shapes is None:
-            return model, recording, fields, inputs, choice, None
-        recording.policy.replaying(fields)
-        return model, recording, fields, inputs, choice, [recording.replay(shapes, inputs)]
+        self._hollow.enter(step, module, inputs, self.gradients.state_of_weights)
+        return step
 
-    def _meet(self, module: Any) -> Model:
-        self._layers.name_layers(module)
-        return self._models.set(module, Model(module))
-
-    def _traced(
-        self, original: Any, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Any:
-        if type(module).__module__.startswith("keras."):
-            return original(module, *args, **kwargs)  # the Keras adapter names these
-        whole = isinstance(module, translate.WHOLE_LAYERS) and is_built_in(module)
-        self._running.append(module)
+    def _hollowly(self, step: Step, call: Callable[[], Any]) -> Any:
+        """A failure after stand-in values have decided something is put to a real call."""
+        guessed_before, step.guessed = step.guessed, False
+        may_guess = self._has_guessed or self._hollow.calls.builds_graph
+        rewind = _random_state() if may_guess else None
         try:
-            with self._recorder.inside(self._layers.describe(module)):
-                return self._run(original, module, args, kwargs, whole)
+            return call()
+        except Exception as error:
+            if not step.guessed or rewind is None:
+                raise
+            first = error
         finally:
-            self._running.pop()
+            self._has_guessed |= step.guessed
+            step.guessed |= guessed_before
+        rewind()
+        step.error, self._hollow.active = None, False
+        try:
+            output = call()
+        except Exception as second:
+            # The first call may have changed its inputs, and so have caused another error.
+            step.guessed = guessed_before or _origin(second) != _origin(first)
+            raise
+        finally:
+            self._hollow.active = True
+        if not self._has_computed_again:
+            self._has_computed_again = True
+            self._session.output.journal.write(_COMPUTED_AGAIN)
+        return output
 
-    def _run(
-        self,
-        original: Any,
-        module: Any,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        whole: bool,
-    ) -> Any:
-        session = self._session
+    def _traced(self, original: Any, module: Any, args: Any, kwargs: Any) -> Any:
+        backlog, kind = self._backlog, type(module)
+        if kind.__module__.startswith("keras."):
+            return original(module, *args, **kwargs)  # the Keras adapter names these
+        outer, frame = backlog.running, sys._getframe()
+        backlog.running = Running(module, frame, backlog.frames_from(frame), outer)
+        whole = issubclass(kind, translate.WHOLE_LAYERS) and is_built_in(module)
         try:
             if not whole:
                 return original(module, *args, **kwargs)
-            with session.recorder.whole_layer():
+            with self._recorder.whole_layer():
                 output = original(module, *args, **kwargs)
+            if self._hollow.active:
+                backlog.add("", 0, self._record_layer, module, args, kwargs, output)
+            else:
+                self._record_layer(module, args, kwargs, output)
+            return output
         except Exception as error:
-            with session.bookkeeping("describing a failed layer"):
+            with self._session.bookkeeping("describing a failed layer"):
                 if call := translate.layer_call(module, args, kwargs):
-                    session.failures.blame(error, call)
+                    self._session.failures.blame(error, call)
             raise
-        with session.bookkeeping("tracing a layer"):
+        finally:
+            backlog.running = outer
+            del frame  # it would keep itself, and so the tensors, alive
+
+    def _record_layer(self, module: Any, args: Any, kwargs: Any, output: Any) -> None:
+        with self._session.bookkeeping("tracing a layer"):
             if call := translate.layer_call(module, args, kwargs):
                 self._recorder.record(call, arrays.arrays_in(output))
-        return output
 
-    def weight(self, array: Any) -> Tensor | None:
+    def running_layer(self) -> Layer | None:
+        running = self._backlog.running
+        return running and self._layers.describe(running.module)
+
+    def recognise(self, array: Any) -> Tensor | None:
+        """A weight, or a hollow tensor whose operation is still in the backlog."""
         if not isinstance(array, torch.nn.Parameter):
-            return None
-        owner = self._running[-1] if self._running else None
-        weights = private.own_parameters(owner) if owner is not None else {}
+            if not torch.is_tensor(array) or marks.mark_of(array) <= marks.WEIGHT:
+                return None
+            return Tensor(arrays.shape_of(array), arrays.dtype_of(array), fed=True, learned=True)
+        running = self._backlog.running
+        weights = private.own_parameters(running.module) if running else {}
         name = next((name for name, weight in weights.items() if weight is array), "")
-        return weight_of(array, name, self._layers.describe(owner) if name else None)
+        return weight_of(array, name, self.running_layer() if name else None)
 
 
-def is_plain(value: Any) -> bool:
-    return value is None or isinstance(value, (bool, int, float, str, torch.device, torch.dtype))
+def _origin(error: Exception) -> object:
+    where = frames.locate((frame, line) for frame, line, _ in frames.frames_of(error))
+    return type(error), where
+
+
+def _random_state() -> Callable[[], None]:
+    """Returns the function that puts the global generators back as they are now."""
+    numpy = sys.modules.get("numpy.random")
+    states = (random.getstate(), torch.get_rng_state(), numpy and numpy.get_state())
+
+    def rewind() -> None:
+        random.setstate(states[0])
+        torch.set_rng_state(states[1])
+        if numpy:
+            numpy.set_state(states[2])
+
+    return rewind

@@ -7,30 +7,29 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.devices import MOVES, CpuFallback
+from dryfit.frameworks.torch.hollow import marks
+from dryfit.frameworks.torch.hollow.calls import READS
+from dryfit.frameworks.torch.hollow.signatures import tensors_in
+from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.frameworks.torch.translate import translate
 from dryfit.tracing.graph import arrays, operator_kinds
 from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
-_TRACED_PROPERTIES = ("T", "mT", "data")
-_TAKES_IDS = frozenset(
-    {"embedding", "one_hot", "cross_entropy", "nll_loss", "gather", "scatter", "scatter_"}
-)
+_TRACED_PROPERTIES = frozenset(("T", "mT", "data"))
 _UNTRACED = frozenset(
-    {"__set__", "size", "dim", "numel", "item", "is_floating_point", "__len__", "__bool__"}
-    | {
-        "backward",
-        "grad",
-        "__repr__",
-        "__format__",
-        "__hash__",
-        "__deepcopy__",
-        "_set_grad_enabled",
-    }
+    "size dim numel is_floating_point is_complex is_contiguous stride element_size __len__ "
+    "__hash__ backward grad _set_grad_enabled".split()
+)
+_TAKES_IDS = frozenset(
+    "embedding embedding_bag one_hot cross_entropy nll_loss gather take_along_dim index_select "
+    "scatter scatter_ scatter_add scatter_add_ index_add index_add_ __getitem__ __setitem__".split()
 )
 
 
@@ -38,7 +37,10 @@ def install(session: Session, _: Any) -> None:
     session.patches.after_import("torch._dynamo", functools.partial(_compile_nothing, session))
     fallback = CpuFallback(session)
     fallback.install()
-    Tracer(session, fallback).__enter__()
+    tracer = Tracer(session, fallback)
+    for kind in (torch.ScriptMethod, torch.jit.ScriptFunction):
+        session.patches.wrap(kind, "__call__", tracer.call_scripted)
+    tracer.__enter__()
 
 
 def _compile_nothing(session: Session, dynamo: Any) -> None:
@@ -48,11 +50,12 @@ def _compile_nothing(session: Session, dynamo: Any) -> None:
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, session: Session, fallback: CpuFallback | None = None) -> None:
+    def __init__(self, session: Session, fallback: CpuFallback) -> None:
         super().__init__()
         self._session = session
         self._recorder = session.recorder
         self._fallback = fallback
+        self._hollow = HollowSteps.of(session)
 
     def __torch_function__(
         self,
@@ -63,30 +66,97 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name == "__get__":
-            name = getattr(getattr(function, "__self__", None), "__name__", "")
+            name = getattr(function.__self__, "__name__", "")  # type: ignore[attr-defined]
+            if name == "grad" and self._hollow.active:
+                return self._gradient_of(args[0])
             if name not in _TRACED_PROPERTIES:
-                return function(*args, **kwargs)
+                return function(*args)
         elif name in _UNTRACED:
             return function(*args, **kwargs)
-        if self._fallback and (name in MOVES or "device" in kwargs):
+        elif name == "__set__":
+            return None if self._would_spoil_a_weight(function, *args) else function(*args)
+        if name in MOVES or "device" in kwargs:
             function, args, kwargs = self._fallback.rewrite(name, function, args, kwargs)
         try:
             if name in _TAKES_IDS:
-                self._fail_on_cpu_first(name, function, args, kwargs)
-            result = function(*args, **kwargs)
+                _fail_on_cpu_first(function, args, kwargs)
+            result, is_hollow = self._run(function, name, args, kwargs)
         except Exception as error:
             if not self._recorder.in_whole_layer:
                 with self._session.bookkeeping("describing a failed operator"):
+                    self._recorder.catch_up()
                     self._session.failures.blame(error, self._failed_call(name, args, kwargs))
             raise
-        if not self._recorder.thread.paused and not torch.jit.is_tracing():
-            self._record(name, args, kwargs, result)
+        if self._recorder.thread.paused or name in READS or private.is_tracing():
+            return result
+        if self._hollow.active and not is_hollow:
+            self._hollow.recipes.note(function, args, kwargs, result)
+        if self._hollow.active and (is_hollow or self._is_mid_step()):
+            is_one = isinstance(result, Tensor) and result.layout is torch.strided
+            if not is_one or result.is_cpu:  # on a GPU, memory that is kept is really taken
+                size = result.nbytes if is_one else 0
+                self._hollow.backlog.add(name, size, self._record, name, args, kwargs, result)
+                return result
+        self._record(name, args, kwargs, result)
         return result
+
+    def call_scripted(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """TorchScript calls its operators natively, so the call stands for them all."""
+        if not self._hollow.active or self._recorder.thread.paused or private.is_transforming():
+            return original(*args, **kwargs)
+        with private.untraced():
+            return self._hollow.calls.skipping(original, args, kwargs)
+
+    def _run(self, function: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, bool]:
+        """The result, and whether the call was given anything hollow."""
+        hollow, recorder = self._hollow, self._recorder
+        if not hollow.has_been_active or (recorder.thread.paused and not recorder.in_whole_layer):
+            return function(*args, **kwargs), False
+        tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
+        found = [*map(marks.mark_of, tensors)]
+        if marks.EXACT in found and hollow.calls.in_a_model:
+            for at, tensor in enumerate(tensors):
+                if type(tensor) is Parameter and not found[at]:
+                    found[at] = marks.mark_weight(tensor)
+        if not any(found):
+            return function(*args, **kwargs), False
+        if hollow.active and not self._session.steps.managed and not private.is_transforming():
+            return hollow.calls.run(function, name, args, kwargs, tensors, found), True
+        for tensor in tensors:
+            marks.fill(tensor)
+        return function(*args, **kwargs), False
+
+    def _is_mid_step(self) -> bool:
+        """Elsewhere, operations on data are recorded at once: they show which batch comes next."""
+        step = self._session.steps.current
+        if self._hollow.calls.in_a_model or step is None:
+            return True
+        has_newer_batch = self._session.feeds.latest is not self._hollow.latest_batch
+        return step.trains and not step.differentiated and not has_newer_batch
+
+    def _gradient_of(self, tensor: Any) -> Any:
+        """The backward pass that would have given an input its gradient may have been left out."""
+        step, gradient = self._session.steps.current, tensor.grad
+        is_kept = tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad)
+        is_an_input = type(tensor) is Tensor and marks.is_plain(tensor)
+        if gradient is None and is_kept and is_an_input and not private.is_transforming():
+            if step is not None and step.differentiated and not self._hollow.calls.builds_graph:
+                return marks.Outline.of(tensor.detach().contiguous()).make(marks.GRADIENT)
+        return gradient
+
+    def _would_spoil_a_weight(self, setter: Any, tensor: Any, value: Any) -> bool:
+        """As `weight.data = weight - rate * weight.grad` would, with stand-in values."""
+        if not self._hollow.active or getattr(setter.__self__, "__name__", "") != "data":
+            return False
+        if not torch.is_tensor(value) or marks.mark_of(tensor) != marks.WEIGHT:
+            return False
+        is_alike = (value.shape, value.dtype) == (tensor.shape, tensor.dtype)
+        return is_alike and marks.mark_of(value) > marks.WEIGHT
 
     def _record(
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], result: Any
     ) -> None:
-        outputs = [t for t in arrays.arrays_in(result) if not isinstance(t, torch.nn.Parameter)]
+        outputs = [t for t in arrays.arrays_in(result) if not isinstance(t, Parameter)]
         if outputs:
             with self._session.bookkeeping("tracing a PyTorch operator"):
                 call = translate(name, args, kwargs)
@@ -106,19 +176,19 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         self._recorder.record(indexing, [region])
         return Call("assignment", "assign", [region, *arrays.arrays_in(value)])
 
-    def _fail_on_cpu_first(
-        self, name: str, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> None:
-        """On a GPU a bad id trips an assert that names nothing and ruins the context."""
-        if not any(isinstance(a, torch.Tensor) and _needs_id_check(a) for a in args):
-            return
-        call = translate(name, args, kwargs)
-        ids = arrays.ids_of(call.inputs[call.kind == "loss"]) if call.attrs.has_limit else None
-        if ids is not None and ids.outside(call.attrs.limit, call.attrs.allowed):
-            leaves, layout = private.tree_flatten((args, dict(kwargs)))
-            moved = [a.detach().cpu().clone() if torch.is_tensor(a) else a for a in leaves]
-            cpu_args, cpu_kwargs = private.tree_unflatten(moved, layout)
-            function(*cpu_args, **cpu_kwargs)
+
+def _fail_on_cpu_first(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+    """On a GPU a bad id trips an assert that names nothing and ruins the context."""
+    if not any(isinstance(a, Tensor) and _needs_id_check(a) for a in args):
+        return
+    name = function.__name__.replace("setitem", "getitem")
+    call = translate(name, args[:2] if name == "__getitem__" else args, kwargs)
+    ids = arrays.ids_of(call.inputs[call.kind == "loss"]) if call.attrs.has_limit else None
+    if ids is not None and ids.outside(call.attrs.limit, call.attrs.allowed):
+        leaves, layout = private.tree_flatten((args, dict(kwargs)))
+        moved = [a.detach().cpu().clone() if torch.is_tensor(a) else a for a in leaves]
+        cpu_args, cpu_kwargs = private.tree_unflatten(moved, layout)
+        function(*cpu_args, **cpu_kwargs)
 
 
 def _needs_id_check(tensor: Any) -> bool:

@@ -10,12 +10,15 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch._utils import ExceptionWrapper
 from torch.nn.modules import module as _module
+from torch.nn.modules._functions import BackwardHookFunction
 from torch.nn.modules.batchnorm import _NormBase as NormBase
 from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.data._utils.fetch import _IterableDatasetFetcher as StreamFetcher
 from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
+
+from dryfit.tracing import frames
 
 __all__ = [
     "ExceptionWrapper",
@@ -37,48 +40,32 @@ COMPILED_PREFIX = "_orig_mod."
 
 # Inside this, reading a tensor's shape does not go through the tracer.
 untraced = torch._C.DisableTorchFunction
+is_tracing = torch._C._is_tracing
+_transform = torch._C._functorch.peek_interpreter_stack
 
 
-def has_hooks(modules: list[Any]) -> bool:
-    return bool(_module._global_forward_hooks or _module._global_forward_pre_hooks) or any(
-        m._forward_hooks or m._forward_pre_hooks or m._backward_hooks for m in modules
-    )
-
-
-def has_only_built_in_derivatives(outputs: list[Any]) -> bool:
-    """Whether they have a graph, and no node of it runs the code of the user or an extension."""
+def runs_users_derivatives(outputs: list[Any]) -> bool:
+    """Whether their graph holds a function or a module's backward hook that the user wrote."""
     pending = [output.grad_fn for output in outputs if output.grad_fn is not None]
     seen = set(pending)
     while pending:
         node = pending.pop()
-        if getattr(torch._C._functions, type(node).__name__, None) is not type(node):
-            return False
+        function = getattr(node, "_forward_cls", None)
+        if function is BackwardHookFunction or (function and frames.is_users(function.backward)):
+            return True
         earlier = {before for before, _ in node.next_functions if before is not None} - seen
         seen |= earlier
         pending += earlier
-    return bool(seen)
-
-
-def own_buffers(module: Any) -> dict[str, Any]:
-    return dict(module._buffers)
+    return False
 
 
 def own_parameters(module: Any) -> dict[str, Any]:
     return dict(module._parameters)
 
 
-def version_of(tensor: Any) -> int:
-    """Counts in-place writes."""
-    return 0 if tensor.is_inference() else int(tensor._version)
-
-
 def is_transforming() -> bool:
     """Whether tensors are stand-ins: under vmap, grad, jit.trace or export."""
-    return bool(
-        torch._C._functorch.peek_interpreter_stack() is not None
-        or torch.jit.is_tracing()
-        or torch.compiler.is_compiling()
-    )
+    return bool(_transform() is not None or is_tracing() or torch.compiler.is_compiling())
 
 
 def collectives() -> list[str]:

@@ -1,6 +1,6 @@
 """Let the ranks of a job choose for themselves what to compute, without ever waiting in vain.
 
-One rank's novel step is another's replay, so no collective may lie in what a replay skips.
+One rank's computed step is another's hollow one, so no collective may lie in what that leaves out.
 """
 
 from __future__ import annotations
@@ -63,5 +63,6 @@ class Ranks:
 
     def _collective(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Every rank meets these in its first step, which is always computed."""
-        self._gradients.inspected |= bool(self._gradients.busy)
+        if self._gradients.busy:
+            self._gradients.hollow.compute_all("the model or its optimizer talks to other ranks")
         return original(*args, **kwargs)

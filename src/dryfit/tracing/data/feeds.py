@@ -33,6 +33,9 @@ class FeedState:
     batches: int | None  # in a pass, where the end is visible
     unseen: bool = True  # no pass over it has ended yet
     read_rest: SampleReader | None = None  # yields the samples that are still unread
+    # Where samples can be had by position: all the positions, and the batch that some would make.
+    positions: Callable[[], list[int]] = list
+    load_batch: Callable[[Sequence[int]], tuple[Any, Sequence[Row]]] | None = None
     restarts: bool = False  # the search reads the data again from its start
     finite: bool = False  # the search is sure to end
     batched: bool = True  # what it delivers has a batch axis

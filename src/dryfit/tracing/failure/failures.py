@@ -61,6 +61,7 @@ class Failures:
                 step.error = error
 
     def capture(self, error: BaseException, step: Step | None) -> Failure:
+        self._recorder.catch_up()
         with self._recorder.paused():
             links = list(chain(error))
             notes = [note_on(link) for link in links]
@@ -146,7 +147,7 @@ class Failures:
             _first(notes, "phase") or ("load" if loading else None), stage, own, step
         )
         in_data = stage in ("sample", "batching") or own is not None
-        real_step = stage == "step" and step is not None and not step.replayed
+        real_step = stage == "step" and step is not None and not (step.replayed or step.guessed)
         recent = tuple(self._files.recent)[-_MOST_FILES:]
         files = _first(notes, "files") or recent
         return dataclasses.replace(

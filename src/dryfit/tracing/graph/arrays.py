@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -76,6 +77,10 @@ def span_of(array: Any, dtype: str) -> Span | None:
     if values is None or 0 in values.shape:
         return None
     try:
+        if math.prod(values.shape) <= _LONGEST_AS_LIST:
+            numbers = values.reshape(-1).tolist()
+            whole = [*map(int, numbers)]
+            return span_of_list(whole) if whole == numbers else None
         return _range(values) if "int" in dtype or _is_whole(values) else None
     except (RuntimeError, TypeError, ValueError, OverflowError):
         return None  # infinities, or a tensor inside vmap

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -61,6 +61,11 @@ class Recorder:
         self.recognisers: list[Callable[[Any], Tensor | None]] = []
         self._entries: SideTable[Tracked] = SideTable()
         self.on_limit: Callable[[Op], None] = lambda _: None
+        # For an adapter that keeps its own stack of layers, and records operations late.
+        self.running_layer: Callable[[], Layer | None] = lambda: None
+        self.catch_up: Callable[[], None] = lambda: None
+        self.end_step: Callable[[], None] = lambda: None
+        self._past_frames: Iterable[tuple[Any, int]] | None = None
 
     @contextmanager
     def paused(self, paused: bool = True) -> Iterator[None]:
@@ -95,6 +100,15 @@ class Recorder:
             yield
         finally:
             self.thread.layers.pop()
+
+    @contextmanager
+    def as_if_from(self, past_frames: Iterable[tuple[Any, int]]) -> Iterator[None]:
+        """Record one operation that ran earlier, under these frames."""
+        self._past_frames = past_frames
+        try:
+            yield
+        finally:
+            self._past_frames = None
 
     @contextmanager
     def standing_in(self, values: Sequence[Any]) -> Iterator[None]:
@@ -148,13 +162,15 @@ class Recorder:
 
     def op(self, call: Call) -> Op:
         """The operation for a call that has failed, with the ids that it was given."""
+        self.catch_up()
         return self._op(call, [self.entry(array).tensor for array in call.inputs], reads_ids=True)
 
     def _op(self, call: Call, inputs: list[Tensor], *, reads_ids: bool) -> Op:
         if reads_ids and call.attrs.has_limit:
             inputs = _with_ids(call, inputs)
-        at, library = frames.locate(frames.callers()) if call.at is None else (call.at, None)
-        layer = self.thread.layers[-1] if self.thread.layers else None
+        stack = self._past_frames or frames.callers()
+        at, library = frames.locate(stack) if call.at is None else (call.at, None)
+        layer = self.thread.layers[-1] if self.thread.layers else self.running_layer()
         return Op(call.name, call.kind, tuple(inputs), call.attrs, at, layer, library)
 
     def record(self, call: Call, outputs: Sequence[Any]) -> None:

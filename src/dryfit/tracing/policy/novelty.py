@@ -102,24 +102,3 @@ def _pattern(sizes: Shape) -> Shape:
 
 def _residues(sizes: Shape) -> list[tuple[int, int]]:
     return [(axis, size % _STRIDE_PERIOD) for axis, size in enumerate(sizes)]
-
-
-def predict_shape(examples: Sequence[tuple[Shape, Shape]], sizes: Shape) -> Shape | None:
-    """An output's shape for new input sizes, given (input sizes, output shape) examples.
-
-    Each output axis must be constant or copy an input axis, and every input axis that differs
-    from the examples must have varied among them. Otherwise the answer is None.
-    """
-    inputs = list(zip(*(given for given, _ in examples), strict=True))
-    if len({len(shape) for _, shape in examples}) != 1:
-        return None
-    if any(len(set(seen)) == 1 and seen[0] != n for seen, n in zip(inputs, sizes, strict=True)):
-        return None
-    predicted = []
-    for made in zip(*(shape for _, shape in examples), strict=True):
-        copies = {n for seen, n in zip(inputs, sizes, strict=True) if seen == made}
-        options = copies or (set(made) if len(set(made)) == 1 else set())
-        if len(options) != 1:
-            return None
-        predicted.append(options.pop())
-    return tuple(predicted)

@@ -15,7 +15,7 @@ _MOST_RESTARTS = 300
 _MOST_STEPS_BETWEEN_BATCHES = 8
 
 # What each thing counts for, in about the seconds that it takes on an idle machine.
-_STEP, _OPERATOR = 2e-3, 50e-6
+_STEP, _OPERATOR, _HOLLOW_OPERATOR = 2e-3, 50e-6, 30e-6
 _SAMPLE, _FILE, _ELEMENT = 30e-6, 1e-3, 5e-9
 
 # The guards, as multiples of the budget. They are for work that is not counted, and for hangs.
@@ -25,6 +25,10 @@ _IDLE_SHARE = 0.02  # of one core, below which the script is only waiting
 
 def work_of_step(operators: int) -> float:
     return _STEP + operators * _OPERATOR
+
+
+def work_of_skipping(operators: int) -> float:
+    return operators * _HOLLOW_OPERATOR
 
 
 def work_of_loading(batch: Batch) -> float:

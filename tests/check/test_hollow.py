@@ -1,0 +1,58 @@
+"""Hollow steps disturb no correct program, and run what only a backward pass would meet."""
+
+from pathlib import Path
+
+import pytest
+from running import check
+
+pytestmark = pytest.mark.framework
+
+
+def test_loops_of_many_kinds_fit_at_the_first_attempt(tmp_path):
+    result = check(tmp_path, Path(__file__).with_name("hollow_kinds.py").read_text())
+    result.assert_clean()
+    assert result.err.count("done:") == 9 and "again" not in result.err
+    assert "a model failed on stand-in values" in result.err
+    assert result.coverage["steps_computed"] <= 12 < 100 < result.coverage["steps"]
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    ["y = Cut.apply(y)", "y.register_hook(lambda g: g + torch.zeros_like(g[:, :20]))"],
+    ids=["function", "hook"],
+)
+def test_the_users_own_derivatives_run_in_every_step(derivative, tmp_path):
+    source = f"""
+        import torch
+
+        class Cut(torch.autograd.Function):
+            forward = staticmethod(lambda context, x: 2 * x)
+            backward = staticmethod(lambda context, slope: 2 * slope[:, :20])
+
+        class Net(torch.nn.Linear):
+            def forward(self, x):
+                y = super().forward(x)
+                {derivative}
+                return y.mean(1)
+
+        model = Net(600, 600)
+        for length in range(10, 22):
+            model(torch.rand(3, length, 600)).sum().backward()
+    """
+    result = check(tmp_path, source)
+    assert (result.report["verdict"], result.finding["when"]["step"]) == ("faulty", 11)
+
+
+def test_a_weight_that_outgrows_its_optimizer(tmp_path):
+    source = """
+        import torch
+        table = torch.nn.Embedding(100, 600)
+        optimizer = torch.optim.Adam(table.parameters())
+        for step in range(20):
+            if step == 15:
+                table.weight.data = torch.cat([table.weight.data, torch.zeros(2, 600)])
+            optimizer.zero_grad()
+            table(torch.arange(50)).sum().backward()
+            optimizer.step()
+    """
+    assert check(tmp_path, source).report["verdict"] == "faulty"
