@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 from dryfit.evidence.graph import Ids, Place, Shape, Stack
 
+# The number of the data set that holds the samples from which the model computes a stray id.
+# Each has one field, whose key is the limit that its ids break.
+COMPUTED_IDS = -1
+
 
 class Field(NamedTuple):
     """One array of a sample or batch. A tuple, since there is one for every sample."""

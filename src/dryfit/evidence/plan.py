@@ -22,7 +22,7 @@ def timer(seconds: float, now: Clock = time.monotonic) -> Callable[[], bool]:
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """Every span of time that dryfit goes by, in seconds."""
+    """Every allowance that dryfit goes by: in seconds where it is a float, and else a count."""
 
     # The stopping rule, which counts work: a second is what an idle machine does in about one.
     grace: float = 30.0  # for which a check goes on with nothing new to see
@@ -31,10 +31,14 @@ class Budget:
     slowest_batch: float = 120.0  # a feed that gives nothing for this long has been abandoned
     heartbeat: float = 0.25
 
-    # Each kind of optional step is computed until this much has gone on optional steps.
-    variants: float = 1.5
-    risky_steps: float = 10.0
-    broken_limits: float = 20.0
+    # Each kind of optional step is computed until optional steps have done this much work,
+    # which `step_policy.py` counts in elements.
+    variants: int = 75_000_000
+    risky_steps: int = 500_000_000
+    broken_limits: int = 1_000_000_000
+    # A step with unseen shapes is traced until its function's graphs have this many operations.
+    traced: int = 3_000
+    traced_for_ids: int = 12_000  # where the graph has a data-only part to be tested
 
     # The search for offenders.
     endless_stream: float = 8.0  # is read for this long after the last file that was new

@@ -229,7 +229,12 @@ class Rehearsing(Session):
                 for register_idle_feeds in self.idle_feed_finders:
                     register_idle_feeds()
                 search = DataSearch(self.feeds, self.files, self.plan.budget, self.now)
-                search.read_all(failure.batch.feed if failure and failure.batch else None)
+                self.stray_ids.begin(failure)
+                read_all = search.read_all(
+                    failure.batch.feed if failure and failure.batch else None
+                )
+                for rows in self.stray_ids.finish(read_all=read_all):
+                    self.output.journal.write(rows)
                 for tested in results:
                     self.output.journal.write(tested)
             self._report()

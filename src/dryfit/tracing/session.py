@@ -17,10 +17,12 @@ from dryfit.evidence.run import Failure, Gap, Progress, Tested
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState, loose_delivery
 from dryfit.tracing.data.opened_files import OpenedFiles
+from dryfit.tracing.data.stray_ids import StrayIdSearch
 from dryfit.tracing.failure.failures import Failures
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.output import Output
+from dryfit.tracing.policy.batch_tests import BatchTests
 from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.policy.stopping_rule import StoppingRule
 from dryfit.tracing.steps import Step, Steps
@@ -49,6 +51,7 @@ class Session(ABC):
         self.stopping = StoppingRule(plan.budget, now)
         self.steps = Steps(self.output, recorder, plan, now, self._step_begun, self._step_ended)
         self.failures = Failures(self.output, recorder, self.steps, files, plan.budget)
+        self.stray_ids = StrayIdSearch()
         self.ending = False
         self.probing = False  # a step is being run again only to be traced, and must not learn
         # Each registers feeds that the script has built and not yet begun to read.
@@ -80,7 +83,9 @@ class Session(ABC):
         """Whether a pass over data already seen may be cut short, from this batch on."""
 
     def new_policy(self) -> StepPolicy:
-        return StepPolicy(self.steps, self.recorder, self.stopping, self.plan.budget, self.gap)
+        budget = self.plan.budget
+        tests = BatchTests(self.recorder, self.stray_ids, budget)
+        return StepPolicy(self.steps, self.recorder, self.stopping, budget, self.output, tests)
 
     def deliver(
         self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()

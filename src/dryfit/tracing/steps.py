@@ -55,7 +55,7 @@ class Steps:
         self.computed = 0
         self.training = 0
         self.compute_seconds = 0.0
-        self.optional_seconds = 0.0
+        self.optional_work = 0
         self.uncomputed_shapes: set[int] = set()
         self.shortened_passes = 0
         self.faithful = True  # nothing has been replayed or shortened

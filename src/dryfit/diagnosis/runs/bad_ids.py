@@ -9,6 +9,7 @@ from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Lookup, Loss
+from dryfit.evidence.data import COMPUTED_IDS
 from dryfit.evidence.graph import VOID_IDS, Op, Place, Tensor
 from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, follow
@@ -103,6 +104,11 @@ def _remedy(
 
 def _in_dataset(case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...]) -> _Found:
     seen, dataset = set(ids.ids.outside(limit, allowed) if ids.ids else ()), case.dataset
+    tested = case.datasets().get(COMPUTED_IDS, datasets.Dataset())
+    rows = [(row, f.ids.outside(limit, allowed)) for row, f in tested.fields(str(limit)) if f.ids]
+    if any(seen.intersection(bad) for _, bad in rows):
+        samples = datasets.in_order(datasets.sample(row, _text(bad)) for row, bad in rows if bad)
+        return samples, sorted(seen.union(*(bad for _, bad in rows))), tested.complete
     hits = {}
     for key in dataset.keys:
         rows = [(row, f.ids.outside(limit, allowed)) for row, f in dataset.fields(key) if f.ids]

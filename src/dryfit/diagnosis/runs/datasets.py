@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dryfit.diagnosis.rule import ODD_SHARE
-from dryfit.evidence.data import Batch, Field, Row, Rows
+from dryfit.evidence.data import COMPUTED_IDS, Batch, Field, Row, Rows
 from dryfit.evidence.graph import Place
 from dryfit.findings import Sample
 
@@ -77,6 +77,7 @@ def gather(records: Iterable[Rows]) -> dict[int, Dataset]:
 def relevant(datasets: Mapping[int, Dataset], batch: Batch | None) -> Dataset:
     """The failing feed's samples, with those of other splits that have the same keys."""
     filled = {number: dataset for number, dataset in datasets.items() if dataset.rows}
+    filled.pop(COMPUTED_IDS, None)
     if batch is None or batch.feed is None or batch.feed.kind == "arrays":
         return Dataset()
     own = filled.get(batch.feed.dataset)

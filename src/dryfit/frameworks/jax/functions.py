@@ -16,6 +16,7 @@ import jax
 
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
+from dryfit.frameworks.jax import data_part
 from dryfit.frameworks.jax.private import Tracer
 from dryfit.frameworks.jax.replay import RecordedStep, is_key
 from dryfit.tracing import frames
@@ -56,7 +57,11 @@ class Transforms:
         statics = any(options.get(name) not in (None, ()) for name in _STATIC_OPTIONS)
         plain = functools.partial(original, function, **options)
         return StepFunction(
-            self, plain, original(self._labelling(function), **options), has_statics=statics
+            self,
+            plain,
+            original(self._labelling(function), **options),
+            has_statics=statics,
+            is_jitted=True,
         )
 
     def pmap(self, original: Any, function: Any, /, *args: Any, **options: Any) -> Any:
@@ -123,12 +128,14 @@ class StepFunction:
         *,
         differentiates: bool = False,
         has_statics: bool = False,
+        is_jitted: bool = False,
     ) -> None:
         functools.update_wrapper(self, inner, updated=())
         self.__wrapped__ = plain.args[0]
         self._transforms, self._plain, self._inner = transforms, plain, inner
         self._differentiates = differentiates
         self._trains = differentiates
+        self._is_jitted = is_jitted
         self._has_statics = has_statics
         replayable = not differentiates and not transforms.session.plan.full
         self._recording = RecordedStep() if replayable else None
@@ -186,7 +193,7 @@ class StepFunction:
         transforms.running, transforms.traces = self, traces
         transforms.data_keys = keys if traces else {}
         try:
-            return self._compute_or_replay(policy, step, fields, args, kwargs)
+            return self._compute_or_replay(policy, step, fields, args, kwargs, tuple(data.values()))
         except Exception as error:
             step.error = error
             raise
@@ -198,23 +205,36 @@ class StepFunction:
                 session.steps.mark_training()
 
     def _compute_or_replay(
-        self, policy: StepPolicy, step: Step, fields: Sequence[Field], args: Any, kwargs: Any
+        self,
+        policy: StepPolicy,
+        step: Step,
+        fields: Sequence[Field],
+        args: Any,
+        kwargs: Any,
+        data: Any,
     ) -> Any:
-        session, recording = self._transforms.session, self._recording
+        transforms, recording = self._transforms, self._recording
+        session, call, keys = transforms.session, None, transforms.data_keys
+        if session.replays and data and self._is_jitted:
+            call = data_part.traced_call(
+                self._inner, args, kwargs, data, has_statics=self._has_statics
+            )
+            policy.compiles = True
         if not self._trains or recording is None:
-            with policy.computing("needed", fields):
+            with policy.computing("needed", fields, call):
                 return self._inner(*args, **kwargs)
         given = (args, kwargs)
         # A static number may be a size, so each value is a structure of its own.
         static = [a for a in (*args, *kwargs.values()) if self._has_statics and type(a) is int]
         has_batch, fields = bool(fields), (*fields, *(Field(str(n), (), "") for n in static))
-        choice = policy.choose(step, fields)
+        choice = policy.choose(step, fields, call)
+        transforms.data_keys = keys  # a trace that failed is made again, and labelled again
         with session.bookkeeping("replaying a JAX step"):
             if choice == "replay" and has_batch and recording.can_replay(given):
                 policy.replaying(fields)
                 return recording.replay(given)
             recording.before_computing(given)
-        with policy.computing(choice, fields):
+        with policy.computing(choice, fields, call):
             result = jax.block_until_ready(self._inner(*args, **kwargs))
         with session.bookkeeping("keeping a JAX step's result"):
             recording.keep(result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from jax._src import traceback_util
-from jax._src.core import Primitive, Tracer
+from jax._src.core import DebugInfo, Jaxpr, Primitive, Tracer, Var, eval_jaxpr
 
 __all__ = ["Primitive", "Tracer", "traceback_util"]
 
@@ -23,3 +23,19 @@ def inner_program(params: dict[str, Any]) -> Any:
     """The jaxpr of a call-like primitive, or None."""
     closed = params.get("jaxpr") or params.get("call_jaxpr")
     return getattr(closed, "jaxpr", closed)
+
+
+def run_equation(equation: Any, inputs: list[Any]) -> list[Any]:
+    """Evaluate one equation of a jaxpr, as a program of its own."""
+    variables = [Var(atom.aval) for atom in equation.invars]
+    alone = equation.replace(invars=variables)
+    debug = DebugInfo("dryfit", "one equation", None, None)
+    return list(
+        eval_jaxpr(Jaxpr((), variables, alone.outvars, [alone], debug_info=debug), (), *inputs)
+    )
+
+
+def lines_behind(equation: Any) -> list[tuple[str, int]]:
+    """The files and lines that were running when it was traced, innermost first."""
+    traceback = equation.source_info.traceback
+    return [(frame.file_name, frame.line_num) for frame in traceback.frames] if traceback else []

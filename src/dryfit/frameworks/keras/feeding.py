@@ -122,7 +122,9 @@ class Feedings:
         for number in range(count):
             with self._session.files.collecting() as files:
                 try:
-                    rows = rows_of_batch(self._describer, batches[number], files, start)
+                    batch = batches[number]
+                    rows = rows_of_batch(self._describer, batch, files, start)
+                    self._session.stray_ids.batch(rows, batch)
                 except Exception as error:
                     rows = _rows_of_error(self._session, error, files, start)
             start += max(len(rows), feed.usual_size or 0)

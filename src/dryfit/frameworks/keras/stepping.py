@@ -18,6 +18,7 @@ from dryfit.tracing.data.feeds import Delivery, loose_delivery
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
+from dryfit.tracing.policy.batch_tests import TracedCall
 from dryfit.tracing.policy.step_policy import StepPolicy
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -33,7 +34,6 @@ class Memory:
     policy: StepPolicy
     result: Any = None
     result_for: object = None
-    probed: bool = False
     error: Exception | None = None  # the latest
 
 
@@ -177,7 +177,13 @@ class StepRunner:
         return self._session.deliver(feeding.feed, data, files=files if feeding.arrays else ())
 
     def step(
-        self, model: Any, method: str, memory: Memory, data: Any, compute: Callable[[], Any]
+        self,
+        model: Any,
+        method: str,
+        memory: Memory,
+        data: Any,
+        compute: Callable[[], Any],
+        call: TracedCall | None = None,
     ) -> tuple[Any, bool]:
         """The step's logs or outputs, and whether they were computed."""
         session, feeding, self.pending = self._session, self.pending, None
@@ -190,8 +196,13 @@ class StepRunner:
         if method == "train":
             session.steps.mark_training()
         fields = delivery.batch.fields
+        if self._compiles and session.replays:
+            call = _probing().traced_call(session, getattr(model, f"{method}_step"), data)
+        if call is not None:
+            call.whole = [*feeding.arrays.values()] if feeding else ()
+            memory.policy.compiles = bool(model.jit_compile)
         # Predictions are put to use, so theirs are computed while that is cheap.
-        choice = memory.policy.choose(step, fields, careful=method == "predict")
+        choice = memory.policy.choose(step, fields, call, careful=method == "predict")
         fits = memory.result_for == ([f.shape for f in fields] if method == "predict" else True)
         # Keras resets its metrics before each pass, and would report a loss of 0.
         feed = delivery.feed
@@ -200,7 +211,7 @@ class StepRunner:
         if choice == "replay" and fits and fields and not opens_pass:
             memory.policy.replaying(fields)
             return _copied(memory.result), False
-        with memory.policy.computing(choice, fields):
+        with memory.policy.computing(choice, fields, call):
             result = self._compute(model, method, memory, step, data, feeding, compute)
         if memory.error is not None and method != "predict" and not result:
             # After a failed trace, Keras can go on returning empty logs with no error at all.
@@ -230,11 +241,7 @@ class StepRunner:
                 recorder.paused(self._compiles),
                 recorder.activated(is_eager),
             ):
-                result = compute()
-            if self._compiles and not memory.probed:
-                memory.probed = True
-                _probing().trace_passed_step(session, python_step, data)
-            return result
+                return compute()
         except Exception as error:
             with session.bookkeeping("tracing a failed Keras step"):
                 if self._compiles:

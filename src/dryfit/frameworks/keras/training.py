@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,6 +40,7 @@ class Training:
         self._keras = keras
         self._runner = StepRunner(session, keras, compiles=self.backend == "tensorflow")
         self._feedings: SideTable[Feeding] = SideTable()
+        self._made: Any = None  # on JAX, the step that Keras has just been given to jit
 
     def make(self, method: str, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Wrapping what Keras installs leaves its own signature inference as it is."""
@@ -46,7 +48,10 @@ class Training:
         installed = getattr(model, f"{method}_function")
         if not isinstance(installed, _StepFunction):
             wrapped = _StepFunction(self._runner, self._session, model, method, installed)
+            if self._made and self._session.replays and model.jit_compile and not model.run_eagerly:
+                wrapped.jitted = sys.modules["jax"].jit(self._made, donate_argnums=0)
             self._runner.stand_in(model, method, wrapped)
+        self._made = None
         return result
 
     def label_tracers(self, original: Any, model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
@@ -58,6 +63,7 @@ class Training:
             with self._session.recorder.activated():
                 return step(state, data)
 
+        self._made = labelled
         return original(model, labelled, *args, **kwargs)
 
     def begin_feeding(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -148,6 +154,8 @@ class Training:
 class _StepFunction(StandIn):
     """Draws each batch itself, and hands it on as the backend's own loop would."""
 
+    jitted: Any = None  # on JAX, the step as a function of the state and the batch
+
     def __call__(self, *args: Any) -> Any:
         *state, batches = args  # only JAX passes its state
         again: Any
@@ -159,9 +167,13 @@ class _StepFunction(StandIn):
         else:
             data = self._runner.pull(self._model, PHASES[self._method], batches)
             again = iter([data])
-        memory = self._memory
+        memory, call = self._memory, None
+        if self.jitted is not None:
+            from dryfit.frameworks.jax import data_part  # only this backend has imported JAX
+
+            call = data_part.traced_call(self.jitted, (*state, data), {}, data)
         result, computed = self._runner.step(
-            self._model, self._method, memory, data, lambda: self.inner(*state, again)
+            self._model, self._method, memory, data, lambda: self.inner(*state, again), call
         )
         if computed:
             memory.result = result[0] if state else result

@@ -18,6 +18,7 @@ from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.batch_tests import TracedCall
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
@@ -46,6 +47,12 @@ class Compiled:
         self._steady = False
         self._result: Any = None
         self._result_for: object = None
+
+    def study(self, variables: Sequence[Any]) -> None:
+        if not self.probed:
+            self.probed = True
+            self.uses_weights = bool(variables) or self.trains
+            self.counters = [v for v in variables if v.dtype.is_integer and not v.shape.rank]
 
     def keep(self, fields: Sequence[Field], result: Any, before: list[Any]) -> None:
         if len(before) == len(self.counters):
@@ -110,17 +117,16 @@ class TfFunctions:
             self._session.steps.mark_computed()
             return self._compute(compiled, function, original, args, kwargs, step)
         fields = (*step.delivery.batch.fields, *_options(args, kwargs))
-        choice = compiled.policy.choose(step, fields)
+        call = self._traced_call(compiled, function, args, kwargs)
+        choice = compiled.policy.choose(step, fields, call if compiled.trains else None)
         if choice == "replay" and compiled.can_replay(step.delivery.batch.fields):
             compiled.policy.replaying(fields)
             return compiled.replay()
         before = [counter.numpy() for counter in compiled.counters]
-        with compiled.policy.computing(choice, fields):
+        with compiled.policy.computing(choice, fields, call):
             result = self._compute(compiled, function, original, args, kwargs, step)
             if compiled.probed:
                 compiled.keep(step.delivery.batch.fields, result, before)
-            else:
-                self._study(compiled, function, args, kwargs)
         return result
 
     def _compute(
@@ -151,16 +157,16 @@ class TfFunctions:
         finally:
             self._running = None
 
-    def _study(self, compiled: Compiled, function: Any, args: Any, kwargs: Any) -> None:
-        compiled.probed = True
-        python = function.python_function
-        if private.uses_autograph(function):
-            python = private.autograph.convert(recursive=True, user_requested=True)(python)
-        data = _data(args, kwargs)
-        with self._session.bookkeeping("tracing a tf.function"):
-            used = probing.trace_passed_step(self._session, _spread(python, bool(kwargs)), data)
-            compiled.uses_weights = bool(used) or compiled.trains
-            compiled.counters = [v for v in used if v.dtype.is_integer and not v.shape.rank]
+    def _traced_call(self, compiled: Compiled, function: Any, args: Any, kwargs: Any) -> TracedCall:
+        def step(data: Any) -> Any:
+            python = function.python_function
+            if private.uses_autograph(function):
+                python = private.autograph.convert(recursive=True, user_requested=True)(python)
+            return _spread(python, bool(kwargs))(data)
+
+        call = probing.traced_call(self._session, step, _data(args, kwargs), compiled.study)
+        compiled.policy.compiles = private.uses_xla(function)
+        return call
 
     def open_tape(self, original: Any, tape: Any) -> Any:
         """A tape marks a training step: of the running function, or else an eager one."""

@@ -83,7 +83,9 @@ class Walk:
             if batching is None and size and size > 1 and len(files) >= size:
                 yield from rows_of_batch(self._describer, element.value, files, None)
             else:
-                yield Row(element.position, files, fields, element.record, element.error)
+                row = Row(element.position, files, fields, element.record, element.error)
+                self._session.stray_ids.sample(row, element.value)
+                yield row
             if self._skipped and not element.position:
                 yield _alike(range(1, self._skipped), feed.alike or ())
 

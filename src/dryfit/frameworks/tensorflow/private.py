@@ -21,6 +21,7 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Fu
 from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 from tensorflow.python.ops import script_ops
+from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 from tensorflow.python.util import traceback_utils
 
 __all__ = [
@@ -60,6 +61,10 @@ def has_op_callback(callback: Any) -> bool:
 
 def uses_autograph(function: Any) -> bool:
     return bool(function._autograph)
+
+
+def uses_xla(function: Any) -> bool:
+    return bool(function._jit_compile)
 
 
 def upstream(dataset: Any) -> list[Any]:
@@ -157,3 +162,11 @@ _ATTRIBUTE_FORMS: dict[str, Callable[[Any], Any]] = {
     "shape": lambda shape: None if shape.unknown_rank else [axis.size for axis in shape.dim],
     "func": lambda function: function.name,
 }
+
+
+def shape_held_by(tensor: Any) -> tuple[int, ...]:
+    """That of a tensor, or of the variable behind a handle. Unknown sizes are -1."""
+    if tensor.dtype.name != "resource":
+        return tuple(-1 if n is None else n for n in tensor.shape) if tensor.shape.rank else ()
+    held = get_resource_handle_data(tensor).shape_and_type
+    return tuple(axis.size for axis in held[0].shape.dim) if held else ()

@@ -5,21 +5,46 @@ A compiled step shows nothing as it runs, and its graph may have been built for 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dryfit.frameworks.tensorflow import private
+from dryfit.frameworks.tensorflow import data_part, private
 from dryfit.tracing.data.feeds import Delivery
 from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.batch_tests import TracedCall
+from dryfit.tracing.policy.data_graph import DataGraph
 from dryfit.tracing.session import Session
 
 
-def trace_passed_step(session: Session, step: Callable[[Any], Any], data: Any) -> list[Any]:
-    """Build the graph for these exact shapes, computing nothing. Returns its variables."""
+def traced_call(
+    session: Session,
+    step: Callable[[Any], Any],
+    data: Any,
+    on_trace: Callable[[Sequence[Any]], None] = lambda variables: None,
+) -> TracedCall:
+    def cut() -> DataGraph | None:
+        function, positions = _trace(session, step, data)
+        on_trace(function.variables if function else ())
+        # A ragged or sparse tensor would stay in the graph as it was in this batch.
+        is_plain = not any(
+            isinstance(a, (tf.RaggedTensor, tf.SparseTensor)) for a in tf.nest.flatten(data)
+        )
+        return data_part.cut(function, positions) if function and is_plain else None
+
+    def options() -> Hashable:
+        """Whatever is no tensor, such as a number or a model, is built into the graph."""
+        others = (leaf for leaf in tf.nest.flatten(data) if not _is_dense(leaf))
+        return tuple(leaf if isinstance(leaf, (int, float, str)) else id(leaf) for leaf in others)
+
+    return TracedCall(data, lambda: tf.nest.flatten(data), cut, options)
+
+
+def _trace(session: Session, step: Callable[[Any], Any], data: Any) -> tuple[Any, list[int]]:
+    """The graph for these exact shapes, if it can be built, and which leaves are its arguments."""
     flat = tf.nest.flatten(data)
     given = [n for n, leaf in enumerate(flat) if _is_dense(leaf)]
 
@@ -30,15 +55,14 @@ def trace_passed_step(session: Session, step: Callable[[Any], Any], data: Any) -
         step(rebuilt)
 
     specs = [tf.TensorSpec(flat[n].shape, flat[n].dtype) for n in given]
-    variables: list[Any] = []
+    traced: list[Any] = [None]
 
     def trace() -> None:
         with _on_one_replica(session):
-            graph = tf.function(labelled, autograph=False).get_concrete_function(*specs)
-            variables.extend(graph.variables)
+            traced.append(tf.function(labelled, autograph=False).get_concrete_function(*specs))
 
     session.probe(trace)
-    return variables
+    return traced[-1], given
 
 
 def trace_failed_step(
@@ -81,4 +105,4 @@ def _is_numpy(leaf: Any) -> bool:
 
 
 def _is_dense(leaf: Any) -> bool:
-    return _is_numpy(leaf) or isinstance(leaf, tf.Tensor)
+    return _is_numpy(leaf) or isinstance(leaf, (tf.Tensor, np.number))

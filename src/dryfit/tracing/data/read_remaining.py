@@ -18,7 +18,8 @@ class DataSearch:
     def __init__(self, feeds: Feeds, files: OpenedFiles, budget: Budget, now: Clock) -> None:
         self._feeds, self._files, self._budget, self._now = feeds, files, budget, now
 
-    def read_all(self, first: Feed | None) -> None:
+    def read_all(self, first: Feed | None) -> bool:
+        """Whether every feed that can be read again was read to its end."""
         feeds = sorted(self._feeds.states.values(), key=lambda feed: feed.info != first)
         unfinished: set[int] = set()
         for feed in feeds:
@@ -27,6 +28,7 @@ class DataSearch:
             self._feeds.sample_log.flush()
         for dataset in {feed.info.dataset for feed in feeds} - unfinished:
             self._feeds.sample_log.mark_complete(dataset)
+        return not any(feed.read_rest and feed.info.dataset in unfinished for feed in feeds)
 
     def read(self, feed: FeedState, is_late: Callable[[], bool] = lambda: False) -> bool:
         """Whether every sample of the feed has now been read."""

@@ -65,6 +65,12 @@ def running_frames() -> list[FrameType]:
     return [frame for frame, _ in frames.callers()]
 
 
+def arrays_in_scope() -> list[Any]:
+    """Those that the user's running frames can see."""
+    own = (f for f in running_frames() if frames.owner_of(f.f_code.co_filename) == "user")
+    return [array for f in own for _, array in _arrays(dict(f.f_globals) | dict(f.f_locals))]
+
+
 def variables(stack: Iterable[FrameType], op: Op | None, seconds: float) -> tuple[Variable, ...]:
     """The arrays in the user's frames, with their rows that break the limit of `op`.
 
