@@ -56,3 +56,45 @@ def test_a_weight_that_outgrows_its_optimizer(tmp_path):
             optimizer.step()
     """
     assert check(tmp_path, source).report["verdict"] == "faulty"
+
+
+BLOCK = """
+    import torch
+    from torch import nn
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Sequential(nn.Linear(6, 600), nn.ReLU(), nn.Linear(600, 600))
+            self.head = nn.Linear(600, 3)
+
+        def forward(self, x, is_late):
+            y = self.body(x)
+            return self.head(y.T if is_late and {transposes} else y)
+
+    model = Net()
+    for step in range(30):
+        if step == 20:
+            {change}
+        model(torch.rand(40, 6), step >= 20).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "model.body[2] = nn.Linear(300, 600)",
+        "model.body[2].weight.data = torch.rand(600, 300)",
+        "model.body[1].register_forward_hook(lambda *call: call[2][:, :300])",
+        "model.body[1].forward = lambda x: x[:, :300]",
+    ],
+)
+def test_a_late_change_inside_a_skipped_block_is_met(tmp_path, change):
+    result = check(tmp_path, BLOCK.format(change=change, transposes=False))
+    assert (result.report["verdict"], result.finding["when"]["step"]) == ("faulty", 20)
+
+
+def test_a_fault_after_a_skipped_block_is_explained_as_if_it_had_run(tmp_path):
+    source = BLOCK.format(change="pass", transposes=True)
+    skipped, computed = check(tmp_path, source), check(tmp_path, source, "--full")
+    assert skipped.finding == computed.finding

@@ -14,10 +14,11 @@ pytestmark = pytest.mark.framework
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_readme_shows_the_examples_real_report(tmp_path):
+def test_the_readme_shows_the_examples_real_report(tmp_path, tmp_path_factory):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     words = [*COMMAND, "check", "examples/leaves.py"]
-    done = subprocess.run(words, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    env = environment(XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache")))  # a large one is named
+    done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stdout.split("more like it...\n\n")[-1] in (ROOT / "README.md").read_text()
     assert [path.name for path in tmp_path.iterdir()] == ["examples"]

@@ -16,6 +16,7 @@ from dryfit.frameworks.torch import private, ranks, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.backlog import Running
+from dryfit.frameworks.torch.hollow.private import is_built_in_container
 from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.frameworks.torch.layers import ModuleLayers, is_built_in, weight_of
 from dryfit.frameworks.torch.stepping import StepFinder
@@ -131,6 +132,8 @@ class Modules:
         whole = issubclass(kind, translate.WHOLE_LAYERS) and is_built_in(module)
         try:
             if not whole:
+                if is_built_in_container(module) and self._may_skip_blocks():
+                    return self._hollow.blocks.call(original, module, args, kwargs)
                 return original(module, *args, **kwargs)
             with self._recorder.whole_layer():
                 output = original(module, *args, **kwargs)
@@ -147,6 +150,11 @@ class Modules:
         finally:
             backlog.running = outer
             del frame  # it would keep itself, and so the tensors, alive
+
+    def _may_skip_blocks(self) -> bool:
+        calls = self._hollow.calls
+        is_cheap = self._hollow.active and calls.in_a_model and not calls.builds_graph
+        return is_cheap and not (self._session.steps.managed or private.is_transforming())
 
     def _record_layer(self, module: Any, args: Any, kwargs: Any, output: Any) -> None:
         with self._session.bookkeeping("tracing a layer"):

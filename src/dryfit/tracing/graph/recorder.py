@@ -132,6 +132,9 @@ class Recorder:
     ) -> None:
         self._entries.set(array, Tracked(tensor, delivery, self.step, generation))
 
+    def bind_like(self, array: Any, other: Any) -> None:
+        self._entries.set(array, self.entry(other))
+
     def label(self, value: Any, delivery: Delivery | None, key: str = "batch") -> None:
         """Mark the arrays inside `value` as data."""
         ids = {field.key: field.ids for field in delivery.batch.fields} if delivery else {}

@@ -10,6 +10,7 @@ import functools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -33,6 +34,10 @@ class Running(NamedTuple):
     outer: Running | None
 
 
+# How to record an operation, its arguments (the result comes last), and where and when it ran.
+Noted = tuple[Callable[..., None], Any, Part, Running | None, int]
+
+
 class _PastFrame(NamedTuple):
     f_code: CodeType
 
@@ -43,8 +48,8 @@ class Backlog:
         self.has_new_path = False
         self._session, self._recorder = session, session.recorder
         self._paths: set[Any] = set()
-        self._current: list[tuple[Any, ...]] = []
-        self._earlier: deque[list[tuple[Any, ...]]] = deque(maxlen=_EARLIER_STEPS)
+        self._current: list[Noted] = []
+        self._earlier: deque[list[Noted]] = deque(maxlen=_EARLIER_STEPS)
         self._bytes = 0
 
     def frames_from(self, frame: FrameType | None) -> Part:
@@ -70,6 +75,14 @@ class Backlog:
         if self._bytes > _MOST_BYTES or len(self._current) > _MOST_OPERATIONS:
             self.catch_up()
 
+    @contextmanager
+    def collecting(self) -> Iterator[list[Noted]]:
+        """Afterwards the list holds all that was noted inside, unless some has been recorded."""
+        current, start, noted = self._current, len(self._current), list[Noted]()
+        yield noted
+        if current is self._current:
+            noted += current[start:]
+
     def end_step(self) -> None:
         self._session.stopping.count(work_of_skipping(len(self._current)))
         if self.has_new_path:
@@ -87,11 +100,18 @@ class Backlog:
             try:
                 for noted in (*earlier, current):
                     recorder.outputs = before[1] if noted is current else []
-                    for record, arguments, part, self.running, recorder.step in noted:
-                        with recorder.as_if_from(_frames(part, self.running)):
-                            record(*arguments)
+                    for record, arguments, part, running, recorder.step in noted:
+                        self.record(record, arguments, part, running)
             finally:
                 recorder.step, recorder.outputs, self.running = before
+
+    def record(
+        self, record: Callable[..., None], arguments: Any, part: Part, running: Running | None
+    ) -> None:
+        """One operation, while catching up."""
+        self.running = running
+        with self._recorder.as_if_from(_frames(part, running)):
+            record(*arguments)
 
 
 def _frames(part: Part, running: Running | None) -> Iterator[tuple[Any, int]]:

@@ -165,7 +165,7 @@ def _remember(
         elif not _is_new_and_empty(value, tensors):
             return None
         else:
-            outputs.append(_maker(Outline.of(value), value.requires_grad, is_brief))
+            outputs.append(maker_of(Outline.of(value), value.requires_grad, is_brief))
     positions = [
         at for at, t in enumerate(tensors) if any(private.share_memory(t, c) for c in changed)
     ]
@@ -178,7 +178,7 @@ def _is_new_and_empty(value: Any, tensors: list[Any]) -> bool:
     return not any(private.share_memory(value, tensor) for tensor in tensors)
 
 
-def _maker(outline: Outline, needs_gradients: bool, is_brief: bool) -> Callable[[object], Any]:
+def maker_of(outline: Outline, needs_gradients: bool, is_brief: bool) -> Callable[[object], Any]:
     if is_brief and math.prod(outline.shape) > SMALL and 0 not in outline.strides:
         pooled = outline.make_pooled().requires_grad_(needs_gradients)
         return (lambda _: private.alias(pooled)) if needs_gradients else lambda _: pooled.detach()

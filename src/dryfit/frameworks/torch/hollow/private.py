@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.nn.modules import module as _module
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _unsafe_view = torch.ops.aten._unsafe_view.default._op
+_hooks_of = operator.itemgetter(
+    "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+)
 
 broadcast = torch._C._infer_size
 is_autocasting = torch._C._is_any_autocast_enabled
@@ -69,3 +74,30 @@ def share_memory(first: Any, second: Any) -> bool:
 def alias(tensor: Any) -> Any:
     """A new tensor on the same memory. It is no leaf and no view, so it may be changed in place."""
     return _unsafe_view(tensor, tensor.shape)
+
+
+def version_of(tensor: Any) -> int:
+    """It rises with each change in place."""
+    return int(tensor._version)
+
+
+def is_built_in_container(module: Any) -> bool:
+    return type(module).__module__.startswith("torch.nn.modules.") and bool(module._modules)
+
+
+def state_of_built_in_layers(block: Any) -> Hashable:
+    """All that a block's layers could act on; None if one is not built in, or has a hook."""
+    if _module._global_forward_hooks or _module._global_forward_pre_hooks:
+        return None
+    state: list[Any] = []
+    layers = [block]
+    for layer in layers:
+        own = vars(layer)
+        if not type(layer).__module__.startswith("torch.nn.modules.") or any(_hooks_of(own)):
+            return None
+        layers += [child for child in own["_modules"].values() if child is not None]
+        state += map(id, own.values())
+        for tensor in (*own["_parameters"].values(), *own["_buffers"].values()):
+            if tensor is not None:
+                state += (id(tensor), tensor.shape, tensor.dtype, tensor.requires_grad)
+    return tuple(state)

@@ -15,6 +15,7 @@ import torch
 from dryfit.evidence.run import Notice
 from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.backlog import Backlog
+from dryfit.frameworks.torch.hollow.blocks import Blocks
 from dryfit.frameworks.torch.hollow.calls import HollowCalls
 from dryfit.frameworks.torch.hollow.recipes import Recipes
 from dryfit.tracing.session import Session
@@ -33,6 +34,7 @@ class HollowSteps:
         self.always_builds_graph = False
         self.calls = HollowCalls(session.steps.mark_guessed)
         self.backlog = Backlog(session)
+        self.blocks = Blocks(session, self.backlog)
         self.recipes = Recipes(session)
         self._session = session
         self._step: Step | None = None
