@@ -20,7 +20,8 @@ SITE = Path(__file__).parent / "site"
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
+def project(tmp_path_factory, monkeypatch):
+    tmp_path = tmp_path_factory.mktemp("w")  # a worker's socket must have a short path
     for name in ("prøject 1", "temp"):
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "prøject 1")

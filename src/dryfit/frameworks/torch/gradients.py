@@ -20,6 +20,9 @@ from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
 
+# Accelerate calls the two halves, which older releases of PyTorch lack.
+_CLIPPING = ("clip_grad_norm_", "get_total_norm", "clip_grads_with_norm_")
+
 
 class Gradients:
     def __init__(self, session: Session, models: SideTable[list[Any]]) -> None:
@@ -32,7 +35,7 @@ class Gradients:
         self._updated: SideTable[Hashable] = SideTable()  # each optimizer's weights, as they were
         self._calls_closure_once: SideTable[bool] = SideTable()
         self._zeros: SideTable[Any] = SideTable()  # for each weight that has had a gradient
-        self._last_norm: Any = None
+        self._clipped: dict[str, Any] = {}  # what each clipping function last returned
 
     def install(self) -> None:
         patches, optimizer = self._session.patches, torch.optim.Optimizer
@@ -43,7 +46,9 @@ class Gradients:
         patches.wrap(optimizer, "profile_hook_step", self._hook_step)
         patches.wrap(optimizer, "zero_grad", _untraced)
         patches.wrap(torch.nn.Module, "zero_grad", _untraced)
-        patches.wrap(torch.nn.utils, "clip_grad_norm_", self._clip)
+        for name in _CLIPPING:
+            if hasattr(torch.nn.utils, name):
+                patches.wrap(torch.nn.utils, name, functools.partial(self._clip, name))
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -197,12 +202,12 @@ class Gradients:
         self._calls_closure_once.set(optimizer, is_once)
         return result
 
-    def _clip(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _clip(self, name: str, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Clipping takes two operators for each weight, and cannot fail on a shape."""
-        if self._last_norm is None or not self.hollow.active:
+        if name not in self._clipped or not self.hollow.active:
             with self._running_pytorchs_own():
-                self._last_norm = original(*args, **kwargs)
-        return self._last_norm.clone()
+                self._clipped[name] = original(*args, **kwargs)
+        return None if self._clipped[name] is None else self._clipped[name].clone()
 
 
 def _state_of(optimizer: Any) -> Hashable:
