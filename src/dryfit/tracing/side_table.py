@@ -8,6 +8,9 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+# Like `id`, which is slow here: each call to it goes through the audit hook.
+identity = object.__hash__
+
 
 class SideTable(Generic[T]):
     """A weak mapping by identity: models and tensors give `==` and `hash` other meanings."""
@@ -16,11 +19,11 @@ class SideTable(Generic[T]):
         self._items: dict[int, tuple[weakref.ref[Any], T]] = {}
 
     def get(self, owner: object) -> T | None:
-        found = self._items.get(id(owner))
+        found = self._items.get(identity(owner))
         return found[1] if found is not None and found[0]() is owner else None
 
     def set(self, owner: object, value: T) -> T:
-        key, items = id(owner), self._items
+        key, items = identity(owner), self._items
         try:
             reference = weakref.ref(owner, lambda _: items.pop(key, None))
         except TypeError:

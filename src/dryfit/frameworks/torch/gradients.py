@@ -17,7 +17,7 @@ from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
-from dryfit.tracing.side_table import SideTable
+from dryfit.tracing.side_table import SideTable, identity
 from dryfit.tracing.steps import Step
 
 # Accelerate calls the two halves, which older releases of PyTorch lack.
@@ -212,7 +212,7 @@ class Gradients:
 
 def _state_of(optimizer: Any) -> Hashable:
     groups = optimizer.param_groups
-    return tuple((id(p), p.shape, p.requires_grad) for group in groups for p in group["params"])
+    return tuple((identity(p), p.shape, p.requires_grad) for g in groups for p in g["params"])
 
 
 def _with_closure(closure: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

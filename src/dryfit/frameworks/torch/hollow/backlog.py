@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from dryfit.frameworks.torch import private
 from dryfit.tracing.policy.stopping_rule import work_of_skipping
 from dryfit.tracing.session import Session
+from dryfit.tracing.side_table import identity
 
 _EARLIER_STEPS = 2  # a state that is carried from step to step is followed this far back
 _MOST_OPERATIONS = 10_000
@@ -64,7 +65,7 @@ class Backlog:
     def add(self, name: str, size: int, record: Callable[..., None], *arguments: Any) -> None:
         """`record` will be called as if from the caller's frames. It keeps `size` bytes alive."""
         part, running = self.frames_from(sys._getframe(1)), self.running
-        path = (name, running and id(running.module), *part[1::2])
+        path = (name, running and identity(running.module), *part[1::2])
         if path not in self._paths:
             self._paths.add(path)
             self.has_new_path = True

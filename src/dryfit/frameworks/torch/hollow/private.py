@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch.nn.modules import module as _module
 
+from dryfit.tracing.side_table import identity
+
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _unsafe_view = torch.ops.aten._unsafe_view.default._op
 _hooks_of = operator.itemgetter(
@@ -96,8 +98,8 @@ def state_of_built_in_layers(block: Any) -> Hashable:
         if not type(layer).__module__.startswith("torch.nn.modules.") or any(_hooks_of(own)):
             return None
         layers += [child for child in own["_modules"].values() if child is not None]
-        state += map(id, own.values())
+        state += map(identity, own.values())
         for tensor in (*own["_parameters"].values(), *own["_buffers"].values()):
             if tensor is not None:
-                state += (id(tensor), tensor.shape, tensor.dtype, tensor.requires_grad)
+                state += (identity(tensor), tensor.shape, tensor.dtype, tensor.requires_grad)
     return tuple(state)
