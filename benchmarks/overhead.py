@@ -1,4 +1,4 @@
-"""What dryfit itself costs: at start-up, for each replayed step and for each sample."""
+"""What dryfit itself costs: at start-up, for each hollow step and for each sample."""
 
 import re
 import tempfile
@@ -14,7 +14,7 @@ model = resnet18()
 optimizer = torch.optim.AdamW(model.parameters())
 images, labels = torch.rand(8, 3, 96, 96), torch.arange(8)
 forward = model
-if "bare" in sys.argv:  # only the script's own part of a replayed step: its loss and zero_grad
+if "bare" in sys.argv:  # only the script's own part of a hollow step: its loss and zero_grad
     logits = torch.rand(8, 100)
     forward, optimizer.step = lambda _: logits.clone().requires_grad_(), lambda: None
 times = []

@@ -39,7 +39,7 @@ def attach(session: Session, table: Adapters) -> None:
 
 
 def prepare_rehearsal(session: Session, folder: str, *, main: bool) -> None:
-    # Replayed steps are many tiny operations. On a busy machine, threads that spin while they
+    # Hollow steps are many tiny operations. On a busy machine, threads that spin while they
     # wait make each of those cost milliseconds.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     rank = os.environ.get("LOCAL_RANK", "")

@@ -88,7 +88,9 @@ class StoppingRule:
     def tick(self) -> None:
         if self._last is None:
             return
-        (then, used_then), (now, used) = self._last, (self._now(), self._processor())
+        (then, used_then), now = self._last, self._now()
+        # The processor's clock can be slow to read, and nothing is counted while data is read.
+        used = used_then if now < self._reading_until else self._processor()
         self._last = (now, used)
         if not self.holds:
             passed = max(now - max(then, self._reading_until), 0.0)
