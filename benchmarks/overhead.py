@@ -84,7 +84,7 @@ def main(folder):
     Path(folder, "torch_resnet.py").write_text((WORKLOADS / "torch_resnet.py").read_text())
     script.write_text(STEP)
     added = each(folder, *CHECK, "train.py") - each(folder, "train.py", "bare")
-    print(f"| A replayed step of a ResNet-18 | {added * 1e3:.2f} ms |")
+    print(f"| A hollow step of a ResNet-18 | {added * 1e3:.2f} ms |")
     for name, body in SAMPLES.items():
         script.write_text(SAMPLE.format(body=body))
         added = each(folder, *CHECK, "train.py") - each(folder, "train.py")
