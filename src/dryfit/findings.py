@@ -63,6 +63,27 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """Text to put in place of a span. Lines count from 1, and columns from 0 in characters."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Fix:
+    edits: tuple[Edit, ...]
+    arguments: tuple[str, ...] | None  # the script's whole argument list, where a flag must change
+    safe: bool
+    proven: bool
+
+
+@dataclass(frozen=True)
 class Finding:
     """One fault: its cause, where to fix it and the samples that bring it on."""
 
@@ -79,6 +100,7 @@ class Finding:
     samples: tuple[Sample, ...]
     samples_complete: bool
     certain: bool = True  # false where the cause is a guess, as from a log alone
+    fix: Fix | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +127,28 @@ class DataSummary:
 
 
 @dataclass(frozen=True)
+class OtherError:
+    """The failure behind an inconclusive verdict."""
+
+    type: str
+    message: str
+    at: Location | None
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The forecast for the most demanding step, in bytes."""
+
+    peak: int
+    weights: int
+    gradients: int
+    optimizer: int
+    activations: int
+    when: When
+    samples: tuple[Sample, ...]
+
+
+@dataclass(frozen=True)
 class Report:
     """What a check found, and how much it covered."""
 
@@ -113,6 +157,8 @@ class Report:
     coverage: Coverage = Coverage()
     data: tuple[DataSummary, ...] = ()
     format: int = 1
+    error: OtherError | None = None
+    memory: Memory | None = None
 
     def raise_for_faults(self) -> None:
         """Raise `ShapeFault` if any finding is an error."""
