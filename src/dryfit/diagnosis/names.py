@@ -31,6 +31,8 @@ CAUSE_NAMES = (
     "target-shape",
     "silent-broadcast",
     "shape-mismatch",
+    "non-finite-sample",
+    "sample-error",
 )
 
 
