@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from dryfit.diagnosis.names import CAUSE_NAMES
+from dryfit.diagnosis.repairs import Repair
 from dryfit.errors import show_if_debugging
 from dryfit.evidence.graph import Op, Place
 from dryfit.findings import Finding, Sample, Severity, When
@@ -28,6 +29,7 @@ class Diagnosis:
     alternatives: tuple[str, ...] = ()
     explains: Op | None = None  # an earlier operation that is part of the same fault
     severity: Severity = "error"
+    repairs: Sequence[Repair] = ()  # best first
 
     def as_finding(self, cause: str) -> Finding:
         """Places, time and operands are left for the caller to fill in."""
