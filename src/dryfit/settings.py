@@ -28,6 +28,8 @@ _TEXTS = _Kind("a list of strings", lambda v: isinstance(v, list) and all(map(_i
 _KEYS = {
     "report": _TEXTS,
     "strict": _SWITCH,
+    "json": _SWITCH,
+    "quiet": _SWITCH,
     "ignore": _TEXTS,
     "time-limit": _Kind(
         "a positive number of seconds", lambda v: type(v) in (int, float) and v > 0

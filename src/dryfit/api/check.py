@@ -25,11 +25,12 @@ def check(
     allow_write: AnyPath | Iterable[AnyPath] = (),
     guard: str = "auto",
     seed: int = 0,
+    quiet: bool = False,
 ) -> Report:
     """Rehearse a training script or notebook, as `dryfit check` does, and return the report.
 
     `script` may be "-m", with the module's name first in `args`. The script's own output goes to
-    standard error. Wrong usage, such as a missing script, raises `ValueError`.
+    standard error, unless `quiet`. Wrong usage, such as a missing script, raises `ValueError`.
     """
     if isinstance(args, str):
         raise TypeError("args must be a list of arguments, not one string")
@@ -40,6 +41,6 @@ def check(
     options = Options(
         time_limit, full, several(allow_write), guard, several(ignore), pictures, seed
     )
-    outcome = run_check(words[module:], module, options, Live(sys.stderr, sys.stderr))
+    outcome = run_check(words[module:], module, options, Live(sys.stderr, sys.stderr, quiet=quiet))
     result = finish(outcome, destinations, strict=strict)
     return UnfinishedReport(**vars(result)) if result.verdict == "inconclusive" else result

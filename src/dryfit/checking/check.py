@@ -57,5 +57,5 @@ def run_check(words: Sequence[str], module: bool, options: Options, live: Live) 
             pictures=options.pictures,
         )
         writes = launcher.real_writes()
-    live.finish(outcome.traceback)
+    live.finish(outcome)
     return replace(outcome, writes=writes)

@@ -16,6 +16,8 @@ from dryfit.report.live import Live
 @click.command("check", context_settings={"allow_interspersed_args": False})
 @shared.module_option
 @shared.report_option
+@shared.json_option
+@shared.quiet_option
 @shared.strict_option
 @shared.ignore_option
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop then, and report.")
@@ -30,7 +32,13 @@ from dryfit.report.live import Live
 )
 @shared.script_argument
 def command(
-    words: tuple[str, ...], module: bool, report: tuple[str, ...], strict: bool, **options: Any
+    words: tuple[str, ...],
+    module: bool,
+    report: tuple[str, ...],
+    as_json: bool,
+    quiet: bool,
+    strict: bool,
+    **options: Any,
 ) -> None:
     """Rehearse a training run on all of its data, and explain any shape fault.
 
@@ -39,9 +47,10 @@ def command(
     """
     destinations = files.usable(report)
     chosen = Options(**options, pictures=files.show_pictures(destinations))
-    outcome = run_check(words, module, chosen, Live(sys.stderr, sys.stdout))
-    if outcome.ran:
+    live = Live(sys.stderr, sys.stderr if as_json else sys.stdout, quiet=quiet)
+    outcome = run_check(words, module, chosen, live)
+    if outcome.ran and not as_json:
         from dryfit.report.terminal import show_report  # Rich is slow to import
 
         show_report(outcome, sys.stdout)
-    shared.finish(outcome, destinations, strict=strict)
+    shared.finish(outcome, destinations, strict=strict, as_json=as_json)

@@ -16,9 +16,10 @@ from dryfit.report.explanation import show_explanation
 
 @click.command("explain")
 @shared.report_option
+@shared.json_option
 @shared.ignore_option
 @click.argument("log", default="-", metavar="[LOG | -]")
-def command(log: str, report: tuple[str, ...], ignore: tuple[str, ...]) -> None:
+def command(log: str, report: tuple[str, ...], as_json: bool, ignore: tuple[str, ...]) -> None:
     """Diagnose a saved or pasted traceback. It needs no framework, and runs nothing.
 
     With no LOG, or with -, it reads standard input.
@@ -29,5 +30,6 @@ def command(log: str, report: tuple[str, ...], ignore: tuple[str, ...]) -> None:
         outcome = run_explain(reading.file(log, outputs=destinations))
     else:
         outcome = run_explain(reading.standard_input(outputs=destinations))
-    show_explanation(outcome.report, outcome.sources, sys.stdout)
-    shared.finish(outcome, destinations)
+    if not as_json:
+        show_explanation(outcome.report, outcome.sources, sys.stdout)
+    shared.finish(outcome, destinations, as_json=as_json)

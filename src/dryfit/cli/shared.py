@@ -16,6 +16,12 @@ from dryfit.report.text import tell
 report_option = click.option(
     "--report", multiple=True, metavar="FILE", help="Also write the report: .json, .html or .sarif."
 )
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the JSON report in place of the text."
+)
+quiet_option = click.option(
+    "--quiet", is_flag=True, help="Hide the script's output, unless the verdict is inconclusive."
+)
 strict_option = click.option(
     "--strict", is_flag=True, help="Warnings and a partial verdict fail too."
 )
@@ -28,7 +34,13 @@ module_option = click.option(
 script_argument = click.argument("words", nargs=-1, required=True, metavar="SCRIPT [ARGS]...")
 
 
-def finish(outcome: Outcome, destinations: Iterable[Path], *, strict: bool = False) -> NoReturn:
+def finish(
+    outcome: Outcome, destinations: Iterable[Path], *, strict: bool = False, as_json: bool = False
+) -> NoReturn:
+    if as_json:
+        from dryfit.report.as_json import render
+
+        click.echo(render(outcome), nl=False)
     tell(outcome.remarks)
     files.write(outcome, destinations)
     sys.exit(outcome.status(strict=strict))

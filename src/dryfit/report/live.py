@@ -7,14 +7,21 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
+from dryfit.report.outcome import Outcome
 from dryfit.report.progress import StatusLine
 from dryfit.report.text import printable
 
+_MOST_HELD = 1 << 20  # characters of the script's output; the last ones say why it failed
+
 
 class Live:
-    """`aside` takes all but findings, so that the report's stream holds nothing else."""
+    """`aside` takes all but findings, so that the report's stream holds nothing else.
 
-    def __init__(self, aside: TextIO, findings: TextIO) -> None:
+    With `quiet`, the script's output is held back, and shown only if the verdict is inconclusive.
+    """
+
+    def __init__(self, aside: TextIO, findings: TextIO, *, quiet: bool = False) -> None:
+        self._quiet, self._held = quiet, ""
         self._line, self._findings = StatusLine(aside), findings
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._started = time.monotonic()
@@ -23,6 +30,14 @@ class Live:
 
     def output(self, chunk: bytes) -> None:
         text = self._decoder.decode(chunk)
+        if not self._quiet:
+            self._show_output(text)
+            return
+        self._held += text
+        if len(self._held) > 2 * _MOST_HELD:
+            self._held = f"[earlier output is left out]\n{self._held[-_MOST_HELD:]}"
+
+    def _show_output(self, text: str) -> None:
         if text:
             self._line.write(text)
             self._at_line_start, self._script_spoke = text.endswith("\n"), True
@@ -75,7 +90,12 @@ class Live:
         left = "" if seconds_left is None else f", about {_duration(seconds_left)} left"
         self._line.draw(f"{doing}{read}, {time.monotonic() - self._started:.0f} s{left}")
 
-    def finish(self, traceback: str) -> None:
+    def finish(self, outcome: Outcome) -> None:
+        held, self._held, traceback = self._held, "", outcome.traceback
+        if outcome.report.verdict == "inconclusive":
+            self._show_output(held)
+        elif self._quiet:
+            traceback = ""
         self._new_line()
         self._line.write(traceback)
         if self._script_spoke or traceback:
