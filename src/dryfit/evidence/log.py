@@ -23,6 +23,7 @@ Problem = Literal[
 ]
 Owner = Literal["user", "library", "framework"]
 Pair = tuple[int, int]
+MODELS_INPUT = "the model's input"  # as an operation: it is the model as a whole that objects
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class ErrorFacts:
     position: int | None = None  # of the right operand, in a list or a batch
     wants: str = ""  # of a loss: "ids", "one-hot" or "same"
     class_axis: int | None = None  # the prediction's axis that a target of ids lacks
+    is_loose: bool = False  # read from a wording that is not known, so the sides may be confused
+    is_everyday: bool = False  # any program can raise it, with no fault in its shapes
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ _ABOUT_SHAPES = re.compile(
     r"|\baxis\b|\baxes\b|channels?\b|\b\dD\b|\b\d-D\b|\d+ elements|cardinality|number of samples"
     r"|numbers of samples|out of (bounds|range)|valid range|is not in \[|num_classes"
     r"|class values|empty (sequence|tensor)|zero-size|length|\d+ features|\bdepth\b|multi-target"
-    r"|\bscalars\b|must be a (vector|matrix)|parse serialized Example|Expect \d+ fields",
+    r"|\bscalars\b|must be a (vector|matrix)|parse serialized Example|Expect \d+ fields"
+    r"|(number of|as many) (\w+ )?(features|columns|classes|labels|images|masks|patches|tokens)"
+    r"|\bn_features|tokens do not match|\d+ columns|(must|should|not) (be )?(evenly )?divisible",
     re.IGNORECASE,
 )
 _NOT_ABOUT_SHAPES = re.compile(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dryfit.evidence import messages
 from dryfit.evidence.graph import ANY
 from dryfit.evidence.log import ErrorFacts, Frame
-from dryfit.logs import templates
+from dryfit.logs import context, size_checks, templates
 from dryfit.logs.wordings import facts_in
 
 # Messages that are about shapes in some places only.
@@ -28,14 +28,18 @@ _HAS_FRAMES = re.compile(r"File |-> \d|❱|Assertion `")
 _MOST_LINES = 8
 _UNPACKING = re.compile(r"values to unpack \(expected (\d{1,3})(?:, got (\d{1,3}))?")
 _OF_A_SHAPE = re.compile(r"\.shape\b|\.size\(|\.n?dim\b")
+_OF_A_RANK = re.compile(r"\.n?dim\b|\.ndimension\(|len\([\w.]{1,80}\.(?:shape|size\(\))\)")
+_EQUAL_LENGTHS = re.compile(r"len ?\(.{1,100}\) ?== ?len ?\(")
 _WARNING = templates.Wording(
     "Using a target size ({right}) that is different to the input size ({left})",
     ErrorFacts("loss", "sizes", wants="same"),
 )
-_NAMED_SHAPES = re.compile(r"shape|dimension|\bn?dims?\b|channels|torch\.Size", re.IGNORECASE)
 _SAYS_WRONG = re.compile(r"match|compatible|must|expect|should|cannot|differ", re.IGNORECASE)
 _OPERATORS = re.compile(r"[/\\](nn|layers|losses|lax|linen)[/\\]")
 _WITHOUT_BATCH = re.compile("Error when checking|Inputs have incompatible shapes|Operands could")
+_TARGETS_PLACEHOLDER = re.compile(
+    r"for Tensor u?'[\w/]{0,80}(?:label|target|(?<![a-z])y(?![a-z])|Placeholder_\d)", re.IGNORECASE
+)
 _CLUTTER = re.compile(r"\{\{function_node [^}]{0,300}\}\} ?")
 _LOSSES = {
     "ids": r"sparse_(categorical|softmax)|integer_labels",
@@ -61,10 +65,10 @@ def trimmed_message(error: str, message: str) -> str:
 
 def facts_of(error: str, message: str, frames: Sequence[Frame], before: str) -> ErrorFacts | None:
     found = _stated(error, message) or _implied(error, message, frames, before)
-    if found is None:
+    if found is None or (found.is_everyday and not context.shows_a_model(frames, before)):
         return None
     found = _with_batch_axis(_in_loader(_with_warning(found, before), frames), message)
-    return _with_loss(found, frames, message)
+    return _with_loss(_of_targets(found, message), frames, message)
 
 
 @functools.lru_cache(256)
@@ -75,16 +79,7 @@ def _stated(error: str, message: str) -> ErrorFacts | None:
     ends_early = first_line != message and messages.rules_out_shapes(error, first_line)
     if found := facts_in(templates.plain(first_line if ends_early else message)):
         return found
-    # A message that fits no template must mention shapes, say that something is wrong, and give
-    # sizes.
-    if not _NAMED_SHAPES.search(first_line) or messages.rules_out_shapes(error, first_line):
-        return None
-    shapes = messages.shapes_in(first_line)
-    if not _SAYS_WRONG.search(first_line) or not (shapes or messages.numbers_in(first_line)[1:]):
-        return None
-    if len(shapes) > 1 and shapes[0] != shapes[1]:
-        return ErrorFacts("other", "sizes", left=shapes[0], right=shapes[1])
-    return ErrorFacts("other", "unknown")
+    return size_checks.facts_in(error, templates.plain(first_line))
 
 
 def _may_be_of_sizes(error: str, message: str) -> bool:
@@ -119,9 +114,15 @@ def _by_code(error: str, message: str, code: str) -> ErrorFacts | None:
         return ErrorFacts("index", "rank")
     if re.search(_A_NUMBER, message) and "squeeze()" in code:
         return ErrorFacts("index", "rank", ranks=(0, 1))
-    if error == "AssertionError" and code.startswith("assert") and _OF_A_SHAPE.search(code):
-        return ErrorFacts("other", "unknown")
-    return None
+    return _asserted(code) if error == "AssertionError" and code.startswith("assert") else None
+
+
+def _asserted(code: str) -> ErrorFacts | None:
+    if _OF_A_RANK.search(code):
+        return ErrorFacts("layer", "rank")
+    if _EQUAL_LENGTHS.search(code):
+        return ErrorFacts("pairing", "sizes", is_everyday=True)
+    return ErrorFacts("other", "unknown") if _OF_A_SHAPE.search(code) else None
 
 
 def _by_place(error: str, message: str, frames: Sequence[Frame]) -> ErrorFacts | None:
@@ -168,6 +169,16 @@ def _with_batch_axis(found: ErrorFacts, message: str) -> ErrorFacts:
     if not _WITHOUT_BATCH.search(message) or not left or not right or ANY in (left[0], right[0]):
         return found
     return dataclasses.replace(found, left=(ANY, *left), right=(ANY, *right))
+
+
+def _of_targets(found: ErrorFacts, message: str) -> ErrorFacts:
+    """TensorFlow 1 feeds the targets as it feeds the inputs. The placeholder's name tells which."""
+    if not _TARGETS_PLACEHOLDER.search(message) or not found.right:
+        return found
+    if "Placeholder_" in message and len(found.right) > 2:
+        return found  # unnamed, and more like a second input
+    ranks = found.ranks and (found.ranks[1], found.ranks[0])
+    return ErrorFacts("loss", "sizes", left=found.right, right=found.left, ranks=ranks)
 
 
 def _with_loss(found: ErrorFacts, frames: Sequence[Frame], message: str) -> ErrorFacts:

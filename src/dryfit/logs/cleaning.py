@@ -7,6 +7,11 @@ import re
 # Pasting often loses the escape character, and leaves the rest of a colour code.
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[|\ufffd)\[[0-9;?]{0,30}[A-Za-z]")
 _BARE_COLOUR = re.compile(r"\[\d{1,2}(?:;\d{1,3}){0,9}m")
+# Copying from Colab or VS Code turns paths and line numbers into links.
+_LINK = re.compile(
+    r"\[([^\[\]\n]{1,400})\]\((?:https?|file|vscode[\w-]{0,40}):[^()\s]{0,600}\)"
+    r"|<a href=[^<>\n]{1,600}>([^<>\n]{1,400})</a>"
+)
 _ESCAPED = re.compile(r'\\[n"\\t]')
 _UNESCAPED = {r"\n": "\n", r"\"": '"', r"\t": "\t", "\\\\": "\\"}
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d|\d\d/\d\d(?:/\d{2,4})?|[A-Z][a-z]{2} {1,2}\d\d?)"
@@ -36,6 +41,8 @@ def without_codes(block: str) -> str:
         block = _BARE_COLOUR.sub("", _COLOUR.sub("", block))
     if '\\n  File \\"' in block:  # a traceback inside a JSON string
         block = _ESCAPED.sub(lambda escape: _UNESCAPED[escape[0]], block)
+    if "](" in block or "</a>" in block:
+        block = _LINK.sub(lambda link: link[1] or link[2], block)
     if "\r" in block:
         block = block.replace("\r\n", "\n").replace("\r", "\n")
     return block.replace("\xa0", " ").replace("\0", "")

@@ -29,6 +29,20 @@ _LAYER = re.compile(
     r"(?:when calling(?: layer)?|of layer|with layer|for parameter) ['\"]?([\w.]{1,80})"
 )
 _RECENT = 3_000
+_OF_A_MODEL = re.compile(
+    r"torch|tensorflow|keras|jax|flax|sklearn|transformers|train|model|epoch|batch|dataset|loader"
+    r"|__getitem__|collate|forward|loss|label|target|class|one_?hot|categorical|eye\(|embed|vocab"
+    r"|token|mask|box|anchor|logit|pred|sample|(?<![a-z])(?:y|fit|eval|iou)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def shows_a_model(frames: Sequence[Frame], before: str) -> bool:
+    """Whether anything suggests that the program trains or runs a model."""
+    # The lines of NumPy and pandas have these words in them whoever calls them.
+    theirs = (f for f in frames if not re.search(r"[/\\](?:numpy|pandas)[/\\]", f.file))
+    text = " ".join(f"{frame.file} {frame.function} {frame.code}" for frame in theirs)
+    return bool(_OF_A_MODEL.search(text)) or progress_before(before) != (None, None)
 
 
 def phase_of(frames: Sequence[Frame]) -> str | None:

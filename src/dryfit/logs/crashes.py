@@ -126,6 +126,8 @@ def _is_repeat(known: Crash, crash: Crash) -> bool:
     first, second = known.facts, crash.facts
     if (first.kind, first.problem) != (second.kind, second.problem):
         return False
+    if first.kind == "layer" and first.operation != second.operation:
+        return False
     if _numbers(first) == _numbers(second) or not _numbers(first) or not _numbers(second):
         return True
     if known.node and crash.node:

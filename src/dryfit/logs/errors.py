@@ -13,6 +13,7 @@ BEFORE, AFTER = 48_000, 24_000
 _LONGEST_MESSAGE = 2_000
 _MOST_LINES = 400
 _SHORTEST_WRAPPED = 40
+_LONGEST_LEAD = 160
 # An error's traceback never reaches further back than this many other errors.
 _MOST_WRAPPERS = 8
 # Each starts with a fixed word, which `re` finds ten times faster than one of several.
@@ -29,6 +30,11 @@ _ENDINGS = [
     )
 ]
 Span = tuple[int, int]
+# What stands before an error's name on a line of source that a traceback quotes.
+_IN_SOURCE = re.compile(
+    r"\b(?:except|class) [\w.]{0,80}$"
+    r"|^(?:-+> ?|[\s│❱])[\s\d│❱]{0,80}(?:#|raise \w|assert |print\(|(?:logg\w+|warnings)\.\w+\()"
+)
 _NAME = re.compile(r"\w*")
 _FRAME = re.compile(r'\s*(?:File ["“]|Detected at node|Node: |[~^]+\s*$)')
 _REST_OF_FRAME = re.compile(r'^[^"]{0,400}", line \d{1,7}, in \S{0,120}')
@@ -127,7 +133,14 @@ def _word_length(text: str) -> int:
 
 def name_ends(text: str, start: int = 0) -> list[Span]:
     """The span of the last word of each error's name."""
-    return sorted(match.span() for ending in _ENDINGS for match in ending.finditer(text, start))
+    spans = (match.span() for ending in _ENDINGS for match in ending.finditer(text, start))
+    return sorted(span for span in spans if not _is_in_source(text, span[0]))
+
+
+def _is_in_source(text: str, position: int) -> bool:
+    lead = text[max(position - _LONGEST_LEAD, 0) : position]
+    _, line_break, line = lead.rpartition("\n")
+    return bool(line and _IN_SOURCE.search(line if line_break else line.lstrip()))
 
 
 def errors_in(blocks: Iterable[str]) -> Iterator[Error]:

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from dryfit.evidence.graph import ANY, Shape
-from dryfit.evidence.log import Crash, Pair
+from dryfit.evidence.log import MODELS_INPUT, Crash, Pair
 from dryfit.lineage.shapes import disagreeing, without
 
 COLOUR_CHANNELS = (1, 3, 4)
@@ -132,6 +132,20 @@ class LogCase:
         return fits and long[-1] > 1
 
     @property
+    def keeps_a_grid(self) -> bool:
+        """Whether an output seems to have a row for each position, and its target one a sample."""
+        if not self.is_scoring:
+            return False
+        if self.has_shapes and self.differs_in_rank:
+            sample_axes = 2 if self.classes is None else 1
+            return len(self.left) > sample_axes >= len(self.right) > 0
+        if self.kind == "loss" and self.facts.left is None and self.ranks:
+            return self.ranks[0] > 2 >= self.ranks[1]
+        # Keras's loss for ids makes rows of all the output's axes but the last.
+        by_ids = self.facts.class_axis == -1 and self.rows.left > self.rows.right
+        return by_ids and self.rows.factor > 0
+
+    @property
     def is_reordered(self) -> bool:
         return self.has_shapes and sorted(self.left) == sorted(self.right)
 
@@ -175,7 +189,7 @@ class LogCase:
     def is_models_input(self) -> bool:
         """Whether it is the model as a whole that objects, rather than a layer inside it."""
         named = re.match(r"sequential|functional|model", self.crash.layer, re.IGNORECASE)
-        return self.operation == "the model's input" or (self.kind == "layer" and bool(named))
+        return self.operation == MODELS_INPUT or (self.kind == "layer" and bool(named))
 
     @cached_property
     def rows(self) -> Difference:
@@ -189,7 +203,15 @@ class LogCase:
     def grid(self) -> list[Difference]:
         """The differences, where they may all lie on spatial axes."""
         spatial = self.is_between_tensors and all(map(self._may_be_spatial, self.differences))
-        return self.differences if spatial and not self.colours else []
+        if not spatial or self.colours:
+            return []
+        # The channels may differ as well, which says nothing about the grid.
+        beside = [d for d in self.differences if d.axis != self._channel_axis]
+        return beside if len(beside) > 1 and self.classes is None else self.differences
+
+    @property
+    def _channel_axis(self) -> int:
+        return 1 if self.has_channels_first else self.rank - 1
 
     def _may_be_spatial(self, difference: Difference) -> bool:
         axis, rank = difference.axis, self.rank
@@ -199,8 +221,7 @@ class LogCase:
             return axis >= (2 if self.has_channels_first else 1)
         if self.classes is not None or self.is_loading:
             return rank >= 2 and (axis > 0 or self.is_loading)
-        channels = 1 if self.has_channels_first else rank - 1
-        return rank >= 3 and axis > 0 and (axis != channels or len(self.differences) > 1)
+        return rank >= 3 and axis > 0 and (axis != self._channel_axis or len(self.differences) > 1)
 
     @cached_property
     def has_channels_first(self) -> bool:

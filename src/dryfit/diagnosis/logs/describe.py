@@ -55,6 +55,8 @@ def operation(crash: Crash) -> str:
 def headline(crash: Crash) -> str | None:
     """The error in dryfit's own words; None if the message says too little for that."""
     facts, name = crash.facts, operation(crash)
+    if facts.is_loose:
+        return None
     if facts.problem == "range" and facts.sizes and facts.sizes[1] != 0:
         found, limit = facts.sizes
         takes = f"but takes only 0 to {limit - 1}" if limit > 0 else "which is out of its range"
@@ -134,7 +136,7 @@ def _of_ranks(short: Shape, long: Shape) -> str:
 
 
 def _of_several(case: LogCase) -> Iterator[str]:
-    found = case.differences
+    found = case.grid or case.differences
     axes = f"axes {words.listed([difference.axis for difference in found])}"
     subject = "both grid axes" if case.grid and len(found) == 2 else axes
     factors, gaps = {d.factor for d in found}, {d.left - d.right for d in found}

@@ -1,5 +1,6 @@
 """The shape errors of Keras 2 and Keras 3."""
 
+from dryfit.evidence.log import MODELS_INPUT
 from dryfit.logs.templates import Meaning
 
 WORDINGS = (
@@ -15,6 +16,26 @@ WORDINGS = (
         "shape {right}",
         "Assign requires shapes of both tensors to match. lhs shape= {right} rhs shape= {left}",
         "Shapes are {right} and {left}. for op Assign",
+        "Weight count mismatch for",
+        "You are trying to load a weight file containing {#} layers into a model with {#} layers",
+        "Layer count mismatch when loading weights",
+        "with a weight list of length {#}, but the layer was expecting",
+        "variables, but received {#} variables during loading",
+    ),
+    *Meaning("layer", "sizes", operation="the stateful layer", axis=0).worded(
+        "number of samples that can be divided by the batch size. Found: {a} samples. Batch size: "
+        "{b}",
+        "number of samples that can be divided by the batch size",
+    ),
+    *Meaning("loss", "sizes").worded("when checking model target: the list of Numpy arrays"),
+    *Meaning("layer", "sizes", operation=MODELS_INPUT).worded(
+        "is not the size the model expected",
+        "expects {#} input(s), but it received {#} input",
+        "expects {#} inputs, but it received {#} input",
+        "dimension of the inputs ... should be defined",
+        "The shape of the input to Flatten is not fully defined",
+        "as_list() is not defined on an unknown TensorShape",
+        "Cannot take the length of shape with unknown rank",
     ),
     *Meaning("layer", "sizes", axis=-1).worded(
         "expected axis {axis} of input shape to have value {b}, but received input with shape "
@@ -24,7 +45,7 @@ WORDINGS = (
         "expected axis {axis} of input shape to have value {b} but got shape {left}",
     ),
     *Meaning("layer", "sizes").worded("expected shape={right}, found shape={left}"),
-    *Meaning("layer", "sizes", operation="the model's input").worded(
+    *Meaning("layer", "sizes", operation=MODELS_INPUT).worded(
         "Expected shape {right}, but input has incompatible shape {left}",
         "Error when checking input: expected ... to have shape {right} but got array with shape "
         "{left}",
@@ -32,7 +53,7 @@ WORDINGS = (
         "Error when checking model input: expected ... to have shape {right} but got array with "
         "shape {left}",
     ),
-    *Meaning("layer", "rank", operation="the model's input").worded(
+    *Meaning("layer", "rank", operation=MODELS_INPUT).worded(
         "input: expected ... to have {n} dimensions, but got array with shape {left}",
         "Error when checking : expected ... to have {n} dimensions, but got array with shape "
         "{left}",
@@ -97,6 +118,7 @@ WORDINGS = (
     *Meaning("pairing", "sizes", axis=0).worded(
         "Data cardinality is ambiguous...x sizes: {a} ...y sizes: {b}",
         "Data cardinality is ambiguous",
+        "arrays (...) should have the same number of samples",
         "Found {a} input samples and {b} target samples",
         "should have the same length. Found: x.shape = ({a},... y.shape = ({b},",
     ),

@@ -48,7 +48,9 @@ WORDINGS = (
         "buffer size must be a multiple of element size",
         "array split does not result in an equal division",
     ),
-    *Meaning("lookup", "range").worded("index {a} is out of bounds for axis {#} with size {b}"),
+    *Meaning("lookup", "range", is_everyday=True).worded(
+        "index {a} is out of bounds for axis {#} with size {b}"
+    ),
     *Meaning("index", "rank").worded(
         "too many indices for array: array is {m}-dimensional, but {n} were indexed",
         "too many indices for array",
@@ -58,7 +60,7 @@ WORDINGS = (
     *Meaning("index", "rank", ranks=(0, 1)).worded(
         "iteration over a 0-d array", "len() of unsized object", "invalid index to scalar variable"
     ),
-    *Meaning("other", "empty").worded(
+    *Meaning("other", "empty", is_everyday=True).worded(
         "attempt to get arg... of an empty sequence",
         "zero-size array to reduction operation",
         "need at least one array to",

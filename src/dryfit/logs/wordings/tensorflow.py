@@ -1,5 +1,6 @@
 """TensorFlow's shape errors, from graphs and from eager code, in releases 1 and 2."""
 
+from dryfit.evidence.log import MODELS_INPUT
 from dryfit.logs.templates import Meaning
 
 WORDINGS = (
@@ -37,8 +38,9 @@ WORDINGS = (
         "Attempted to pad to a smaller size than the input element",
         "has shape {right} before the loop, but shape {left} after one iteration",
         "enters the loop with shape {right}, but has shape {left} after one iteration",
+        "enters the loop with shape",
     ),
-    *Meaning("layer", "sizes", operation="the model's input").worded(
+    *Meaning("layer", "sizes", operation=MODELS_INPUT).worded(
         "Cannot feed value of shape {left} for Tensor ... which has shape {right}"
     ),
     *Meaning("loss", "sizes", wants="one-hot").worded(
@@ -48,9 +50,6 @@ WORDINGS = (
         "Rank of labels (received {n}) should equal rank of logits minus 1",
         "labels.shape.rank must equal logits.shape.rank - 1",
         "labels must be 1-D, but got shape",
-    ),
-    *Meaning("loss", "rank", wants="ids", ranks=(1, 2)).worded(
-        "Can not squeeze dim[{#}], expected a dimension of 1, got {#} for ... remove_squeezable"
     ),
     *Meaning("lookup", "range", wants="ids").worded(
         "Received a label value of {a} which is outside the valid range of [0, {b})",
@@ -85,6 +84,10 @@ WORDINGS = (
         "shapes: {left}",
         "Negative dimension size caused by subtracting {b} from {a}",
         "Need value.shape >= size",
+        "filter must not be larger than the input",
+    ),
+    *Meaning("elementwise", "sizes", operation="the transposed convolution", axis=1).worded(
+        "of out_backprop doesnt match computed: actual = {a}, computed = {b}"
     ),
     *Meaning("join", "sizes", operation="concat").worded(
         "Dimension {axis} in both shapes must be equal: shape[0] = {left} vs. shape[{position}] = "
@@ -131,12 +134,15 @@ WORDINGS = (
         "input must be {n}-dimensional{left}",
         "must have either 3 or 4 dimensions",
         "In[0] is not a matrix",
+        "must be a vector of length batch_size",
         "In[0] and In[1] ndims must be == 2: {m}",
+    ),
+    *Meaning("index", "rank", operation="squeeze").worded(
+        "Can not squeeze dim[{axis}], expected a dimension of 1, got {#}"
     ),
     *Meaning("index", "rank").worded(
         "Index out of range using input dim {#}; input has only {m} dims",
         "Invalid reduction dimension ...{#} for input with {m} dimension",
-        "Can not squeeze dim[{axis}], expected a dimension of 1, got {#}",
         "Expected dimension in the range [-{m}, {#}), but got",
         "transpose expects a vector of size {m}. But input(1) is a vector of size {n}",
     ),

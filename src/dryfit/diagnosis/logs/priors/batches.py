@@ -107,7 +107,9 @@ def _in_sizes(case: LogCase) -> Iterator[tuple[int, int]]:
         if only.axis == case.rank - 2:
             yield 78 if only.left > only.right else 62, only.left
     elif case.kind in ("layer", "signature") and case.operation != "the parameter":
-        if only.axis == 0:
+        if case.operation == "the stateful layer":
+            yield 90, only.right
+        elif only.axis == 0:
             yield 86 if is_round and only.left < only.right else 42, only.right
     elif case.kind == "assign" and is_round:
         yield 72 if only.left < only.right else 58, only.large

@@ -136,6 +136,14 @@ def feature_size(case: LogCase) -> Iterator[Guess]:
 
 def input_mismatch(case: LogCase) -> Iterator[Guess]:
     only, kind = case.only, case.kind
+    # A linear layer takes the last axis for its features, and makes rows of all the others.
+    last_axis_alone = kind == "contract" and only.factor >= only.left > 1 and only.left < only.right
+    yield guess(
+        "an image or a feature map may reach a dense layer with no flattening or pooling",
+        "flatten it first (`Flatten`, `x.flatten(1)`), or pool its grid",
+        (80, kind == "layer" and case.ranks is not None and case.ranks[0] > case.ranks[1] == 2),
+        (77, last_axis_alone and only.factor % only.left == 0 and case.left[:1] > (only.factor,)),
+    )
     if case.differs_in_rank and kind in ("layer", "signature", "index", "contract"):
         reason = "the data may lack an axis (batch, channel or time), or have one too many"
         help = "add or remove that axis where the data is made"
@@ -156,6 +164,7 @@ def input_mismatch(case: LogCase) -> Iterator[Guess]:
         "all of the data may have another size than the model was written for",
         help,
         (80 if comes_first or unbatched else 60, kind == "layer" and case.differences),
+        (80, case.is_models_input),
         (77 if unflattened or are_columns else 61, kind == "contract" and only),
         (56, kind == "signature"),
         (46, kind in ("window", "reshape", "layer", "contract")),

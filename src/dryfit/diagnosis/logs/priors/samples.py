@@ -82,6 +82,10 @@ def empty_sample(case: LogCase) -> Iterator[Guess]:
         (60 if has_zero else 20, case.problem == "window"),
         (93, has_zero),
     )
+    rows = case.rows
+    if case.is_scoring and 0 < rows.right - rows.left <= 2 and case.may_be_batch(rows.right):
+        reason = f"the model may give no row for a sample with nothing in it: {such_as}"
+        yield Guess(66, reason, advice.HANDLE_EMPTY)
     if case.kind in ("index", "join") and case.ranks and min(case.ranks) == 1:
         reason = f"an empty list makes an array of one axis, so a sample may be empty: {such_as}"
         weight = 80 if case.says(r"box|annot|label|target|points") else 56
@@ -92,6 +96,9 @@ def unpaired_data(case: LogCase) -> Iterator[Guess]:
     if case.problem == "missing":
         help = "supply the missing file, or list only the samples that have all of theirs"
         yield Guess(80, "a sample may lack the file that goes with it", help)
+    if case.operation == "pandas":
+        reason = "a table's values, and its column names or index, may be of different data"
+        yield Guess(72, reason, "give it as many names as the values have columns and rows")
     if case.is_building:
         return
     rows = case.rows
@@ -100,6 +107,7 @@ def unpaired_data(case: LogCase) -> Iterator[Guess]:
         "rows may have been dropped from the inputs or targets alone",
         advice.SAME_ROWS,
         (90, case.kind == "pairing"),
+        (60, case.kind == "loss" and case.facts.is_loose and not case.has_shapes),
         (88 if case.says(r"\[(i|idx|index|item)\b") else 45, bad_index),
         (0, not rows),
         (80, rows.large > _MORE_THAN_A_BATCH and rows.gap < rows.large // 10),

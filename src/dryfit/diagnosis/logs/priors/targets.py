@@ -21,13 +21,18 @@ def label_encoding(case: LogCase) -> Iterator[Guess]:
             (40, 1 in target[1:] or given < wanted or case.classes not in (None, ANY, *target)),
             (80 if target or wanted < 3 else 60, True),  # a mask often has a channel axis of 1
         )
+    if case.operation == "squeeze" and case.says("sparse|acc|remove_squeezable"):
+        reason = "the targets may be one-hot rows where class ids are wanted"
+        yield Guess(84, reason, advice.ROWS_TO_IDS)
     wants_rows = case.facts.wants == "one-hot"
     in_argmax = case.kind == "index" and case.says(r"argmax|max\(")
     yield guess(
         "the targets may be class ids where one-hot rows are wanted",
         "encode them as one-hot rows, or use the loss for ids (in Keras, the `sparse_` one)",
         (74 if case.says(r"label|target|\by") else 40, in_argmax),
+        (50, case.is_models_input and len(case.left) == 1 and case.left != target[1:]),
         (0, not case.is_scoring),
+        (92, wants_rows and case.facts.left is None and target[-1:] == (1,)),
         (92 if wants_rows else 60 if case.says("equal|==") else 72, case.lacks_last_axis),
         (66 if wants_rows else 36, case.differs_in_rank),
         (0, not only or only.axis == 0 or case.grid),
@@ -52,6 +57,7 @@ def head_size(case: LogCase) -> Iterator[Guess]:
         "the last layer may have another number of outputs than the targets have columns",
         "give the last layer one output for each column of the targets",
         (35 if may_be_columns else 0, not case.is_scoring),
+        (60, case.kind == "loss" and case.problem == "sizes" and not (case.ranks or only)),
         (45 if case.grid else 78, only and only.axis != 0 and case.facts.wants != "ids"),
         (82 if is_binary else 55, case.lacks_last_axis),
         (40, case.rows.factor or case.problem == "rank"),
@@ -65,6 +71,13 @@ def target_shape(case: LogCase) -> Iterator[Guess]:
         reason = "one side may have an axis of 1 that the other lacks"
         help = "drop it with `squeeze`, naming the axis, or add it to the other side"
         yield Guess(86 if case.is_scoring else 60, reason, help)
+    yield guess(
+        "the output may still have the axes of a grid or a sequence, with no flattening or pooling "
+        "before the last layer",
+        "flatten or pool those axes before the last layer (`Flatten`, `GlobalAveragePooling2D`; "
+        "for a recurrent layer, `return_sequences=False`), or give a target for each position",
+        (86 if case.rows else 82, case.keeps_a_grid and not case.lacks_last_axis),
+    )
     # PyTorch names one axis only, so the two may differ in their number of axes as well.
     rank_unknown = not case.rank and not case.rows
     # Broadcasting then lays the shorter side's batch along a later axis.
@@ -76,6 +89,7 @@ def target_shape(case: LogCase) -> Iterator[Guess]:
         (0, not in_model),
         (50, case.differs_in_rank and not case.is_scoring),
         (82 if long and short[-1:] == long[-1:] else 70, case.differs_in_rank),
+        (56, case.kind == "loss" and not case.differences),
         (0, not case.is_scoring or not case.differences),
         (62, case.rows.factor or (rank_unknown and (shifted or not case.grid))),
         (44 if rank_unknown else 33, True),
