@@ -26,6 +26,7 @@ from dryfit.evidence.run import (
     SampleFailure,
     Sources,
     Tested,
+    Trace,
 )
 from dryfit.source.project import Project
 
@@ -78,6 +79,7 @@ class RunRecord:
     def __init__(self, reader: Reader | MemoryJournal) -> None:
         self.processes: defaultdict[str, Process] = defaultdict(Process)
         self.sources: dict[str, str] = {}
+        self.arguments: tuple[str, ...] = ()
         self.status: int | None = None  # the script's, unless the supervisor stopped it
         self.stood_still = False  # no step was made in the last seconds
         self.guard_notes: tuple[str, ...] = ()
@@ -97,6 +99,7 @@ class RunRecord:
                 process.closed = True
             elif isinstance(record, Sources):
                 self.sources.update(record.files)
+                self.arguments = record.arguments or self.arguments
             else:
                 process.records.append(record)
 
@@ -189,8 +192,9 @@ class RunRecord:
         name = name or self.trainer_name
         datasets = functools.partial(self._datasets, name)
         tests = self.processes[name].all(Tested) if failure else []
-        tested, project = tests[-1] if tests else None, Project(self.sources)
-        return Case(failure or Failure("", ""), project, datasets, os.getcwd(), tested)
+        tested, project = tests[-1] if tests else None, Project(self.sources, self.arguments)
+        case = Case(failure or Failure("", ""), project, datasets, os.getcwd(), tested)
+        return dataclasses.replace(case, passed=self.processes[name].all(Trace))
 
     def _datasets(self, name: str) -> Mapping[int, datasets.Dataset]:
         if name not in self._gathered:

@@ -53,6 +53,24 @@ class Place:
 Stack = tuple[Place, ...]  # the user's own frames, innermost first
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Scope:
+    """One of the user's frames, with the whole numbers and keys that its names held.
+
+    An item or attribute goes by its path, as in "config.widths.0".
+    """
+
+    at: Place
+    call_end: tuple[int, int] | None = None  # the line and byte at which the running call ends
+    values: Mapping[str, int | str] = field(default_factory=dict)
+    # The numbers that were held by the libraries which it had called, the last used first.
+    inside: Mapping[str, int | str] = field(default_factory=dict)
+    calls_library: bool = False
+
+
+Scopes = tuple[Scope, ...]  # innermost first
+
+
 @dataclass(frozen=True, slots=True)
 class Library:
     """The function of an installed package that asked for an operation."""
@@ -90,6 +108,7 @@ class Layer:
     built_at: Stack = ()
     arguments: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     built_in: bool = False  # the framework's own, so the operations inside it are not the user's
+    scopes: Scopes = ()  # as it was constructed; empty where they were not kept
 
 
 @dataclass(frozen=True, slots=True, eq=False)

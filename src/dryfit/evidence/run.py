@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dryfit.evidence.data import Batch, Row, Tally
-from dryfit.evidence.graph import Ids, Library, Op, Shape, Stack, Tensor
+from dryfit.evidence.graph import Ids, Library, Op, Scopes, Shape, Stack, Tensor
 
 Phase = Literal["build", "load", "train", "validation", "predict", "epoch-end"]
 Stage = Literal["sample", "batching", "step", "outside"]
@@ -60,6 +60,7 @@ class Failure:
     settled: bool = True
     # False where an earlier step was replayed, so the weights are not what training makes.
     faithful: bool = True
+    scopes: Scopes = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +149,7 @@ class Sources:
     """The text of the user's modules and of the settings files that they read."""
 
     files: Mapping[str, str]
+    arguments: tuple[str, ...] = ()  # the script's
 
 
 @dataclass(frozen=True, slots=True)

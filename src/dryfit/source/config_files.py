@@ -1,87 +1,146 @@
-"""Find the numbers in YAML, JSON, TOML and INI files, with their lines.
-
-Only `key: number` and `key: [numbers]` matter. PyYAML gives the lines for YAML. The parsers of the
-other formats drop them, so those are searched as text, and so is YAML that does not parse.
-"""
+"""Find the whole numbers in YAML, JSON, TOML and INI files, with their key paths and spans."""
 
 from __future__ import annotations
 
-import ast
+import configparser
+import json
 import re
-from collections.abc import Iterator
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
+
+from dryfit.evidence.spans import Span
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+KeyPath = tuple[str | int, ...]
 
 _YAML = (".yaml", ".yml")
-_SUFFIXES = (*_YAML, ".json", ".toml", ".ini", ".cfg")
-_LONGEST_LIST = 200
-_KEY = r"(?<![\w-])(?P<key>[A-Za-z_][\w-]{0,80})"
-_NUMBER = r"-?\d{1,18}(?:\.\d{1,18})?"
-_ENTRY = re.compile(
-    rf"""{_KEY}["']?[ \t]*[:=][ \t]*(?P<value>{_NUMBER}(?![\w.-])|\[[\s\d,.-]{{1,400}}\])"""
-)
-_COMMENT = re.compile(r"(?:^|(?<=\s))[#;].*", re.MULTILINE)
+_MOST_NODES = 20_000  # aliases can multiply them without end
+_DEEPEST = 12
+_WHOLE = re.compile(r"\d[\d_]{0,17}")
+_VALUE = re.compile(r"([:=,\[]\s*)(\d[\d_]{0,17})(?=[ \t]*(?:[,\]}#;\r\n]|\Z))")
+_LOOSE_ENTRY = re.compile(r"^[ \t]*([A-Za-z_][\w-]{0,80})[ \t]*[:=][ \t]*(\d{1,18})[ \t]*$", re.M)
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+_FIRST_MARK = 10**15
 
 
-def entries_of(path: str, text: str) -> list[tuple[str, ast.expr]] | None:
-    """Each key with its value as a syntax node; None if this is no settings file."""
-    if not path.lower().endswith(_SUFFIXES):
-        return None
-    entries = _in_text(_COMMENT.sub("", text))
-    if path.lower().endswith(_YAML):
-        import yaml
-
-        # Composing builds no object, whatever the tags say. The C parser can overflow its stack.
-        with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):
-            entries = _in_yaml(list(yaml.compose_all(text, yaml.SafeLoader)), text)
-    return [(key.replace("-", "_"), value) for key, value in entries]
+class Entry(NamedTuple):
+    path: KeyPath
+    value: int | KeyPath  # a path is that of another entry, as in OmegaConf's `${model.width}`
+    span: Span
 
 
-def _in_text(text: str) -> Iterator[tuple[str, ast.expr]]:
-    for match in _ENTRY.finditer(text):
-        line = text.count("\n", 0, match.start()) + 1
-        numbers = [_constant(number, line) for number in re.findall(_NUMBER, match["value"])]
-        is_list = match["value"].startswith("[")
-        yield match["key"], ast.List(numbers, ast.Load(), lineno=line) if is_list else numbers[0]
+_Found = Iterator[tuple[KeyPath, str, int]]  # a path, the text of its value, and where that starts
 
 
-def _in_yaml(documents: list[Any], text: str) -> Iterator[tuple[str, ast.expr]]:
-    """An alias gets the line of its anchor, which is where the number can be changed."""
-
-    def line(*nodes: Any) -> int:  # PyYAML's own count takes more characters for line breaks
-        return text.count("\n", 0, min(node.start_mark.index for node in nodes)) + 1
-
-    for key, value in sorted(_pairs(documents), key=lambda pair: pair[0].start_mark.index):
-        name = re.search(f"{_KEY}$", key.value) if key.id == "scalar" else None
-        if name and _is_number(value):
-            yield name["key"], _constant(value.value, line(value))
-        elif name and value.id == "sequence" and 0 < len(value.value) <= _LONGEST_LIST:
-            numbers = [
-                _constant(item.value, line(item)) for item in value.value if _is_number(item)
-            ]
-            if len(numbers) == len(value.value):
-                yield name["key"], ast.List(numbers, ast.Load(), lineno=line(key, value))
+def is_settings_file(path: str) -> bool:
+    return path.lower().endswith((*_YAML, *_PARSERS))
 
 
-def _pairs(waiting: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each node is visited once, however many aliases lead to it."""
-    seen = set()
-    while waiting:
-        node = waiting.pop()
-        if node not in seen and node.id != "scalar":
-            seen.add(node)
-            if node.id == "mapping":
-                yield from node.value
-            waiting += [value for _, value in node.value] if node.id == "mapping" else node.value
+def entries_of(path: str, text: str) -> list[Entry]:
+    """A file that does not parse, such as a template, is searched for `key: number` lines."""
+    import yaml
+
+    parse = _PARSERS.get("." + path.lower().rpartition(".")[2])
+    found = [(key_path(m[1]), m[2], m.start(2)) for m in _LOOSE_ENTRY.finditer(text)]
+    with suppress(yaml.YAMLError, configparser.Error, RecursionError, ValueError, OverflowError):
+        found = list(_by_marks(parse, text) if parse else _in_yaml(text))
+    return [
+        Entry(keys, _value(written), _span(path, text, start, len(written)))
+        for keys, written, start in sorted(found, key=lambda item: item[2])
+    ]
 
 
-def _is_number(node: Any) -> bool:
-    return (
-        node.id == "scalar"
-        and node.tag.endswith((":int", ":float"))
-        and bool(re.fullmatch(_NUMBER, node.value))
-    )
+def key_path(key: str) -> KeyPath:
+    parts = key.replace("-", "_").split(".")
+    return tuple(int(part) if part.isdecimal() else part for part in parts if part)
 
 
-def _constant(number: str, line: int) -> ast.expr:
-    return ast.Constant(float(number) if "." in number else int(number), lineno=line)
+def _value(written: str) -> int | KeyPath:
+    return key_path(written[2:-1]) if written[0] == "$" else int(written.replace("_", ""))
+
+
+def _span(path: str, text: str, start: int, length: int) -> Span:
+    line, column = text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start) - 1
+    return Span(path, line, column, line, column + length)
+
+
+def _in_yaml(text: str) -> _Found:
+    """An alias gets the span of its anchor, which is where the number can be changed."""
+    import yaml
+
+    # Composing builds no object, whatever the tags say. The C parser can overflow its stack.
+    waiting: deque[tuple[KeyPath, Any]] = deque()
+    waiting += [((), document) for document in yaml.compose_all(text, yaml.SafeLoader)]
+    for _ in range(_MOST_NODES):
+        if not waiting:
+            return
+        path, node = waiting.popleft()
+        if node.id != "scalar":
+            waiting += _children(path, node) if len(path) < _DEEPEST else ()
+        elif _WHOLE.fullmatch(node.value) if node.tag.endswith(":int") else _refers(node.value):
+            start = text.rfind(node.value, node.start_mark.index, node.end_mark.index)
+            yield from [(path, node.value, start)] if path and start >= 0 else ()
+
+
+def _refers(text: str) -> bool:
+    return bool(_REFERENCE.fullmatch(text))
+
+
+def _children(path: KeyPath, node: Any) -> list[tuple[KeyPath, Any]]:
+    if node.id == "sequence":
+        return [((*path, n), item) for n, item in enumerate(node.value)]
+    return [((*path, *key_path(key)), value) for key, value in _pairs(node, _DEEPEST).items()]
+
+
+def _pairs(mapping: Any, depth: int) -> dict[str, Any]:
+    """With those that `<<` merges in, unless the mapping overrides them."""
+    own = {key.value: value for key, value in mapping.value if key.id == "scalar"}
+    merged = own.pop("<<", None)
+    bases = merged.value if merged and merged.id == "sequence" else [merged]
+    for base in bases if merged and depth else ():
+        own = (_pairs(base, depth // len(bases) // 2) if base.id == "mapping" else {}) | own
+    return own
+
+
+def _by_marks(parse: Callable[[str], Any], text: str) -> _Found:
+    """These parsers keep no positions, so each number is swapped for one that tells its own."""
+    marked = _VALUE.sub(lambda match: f"{match[1]}{_FIRST_MARK + match.start(2)}", text)
+    for path, mark in _leaves((), parse(marked)):
+        if type(mark) is int and mark >= _FIRST_MARK:
+            if written := _WHOLE.match(text, mark - _FIRST_MARK):
+                yield path, written[0], written.start()
+
+
+def _leaves(path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Any]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves((*path, *key_path(key)), item)
+    elif isinstance(value, list):
+        for n, item in enumerate(value):
+            yield from _leaves((*path, n), item)
+    else:
+        yield path, value
+
+
+def _parse_ini(text: str) -> dict[str, dict[str, int]]:
+    parser = configparser.RawConfigParser(inline_comment_prefixes=("#", ";"))
+    parser.read_string(text)
+    return {
+        name: {key: int(value) for key, value in section.items() if value.isdecimal()}
+        for name, section in parser.items()
+    }
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    ".json": json.loads,
+    ".toml": tomllib.loads,
+    ".ini": _parse_ini,
+    ".cfg": _parse_ini,
+}

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 from dryfit.evidence.graph import Place, Stack
@@ -24,20 +23,13 @@ class Reached(NamedTuple):
     in_list: bool = False  # it is only one item of that value
 
 
-class Constant(NamedTuple):
-    """A number that is written out somewhere."""
-
-    value: float
-    place: Place
-    name: str
-    in_list: bool = False
-
-
 _Lead = tuple[Binding, str]  # a value to visit, and the name that it goes by
 
 
-def flow(project: Project, start: Iterable[ast.AST], callers: Stack = ()) -> Iterator[Reached]:
-    """Everything that the expressions are computed from, nearest first."""
+def flow(
+    project: Project, start: Iterable[ast.AST], callers: Stack = (), ends: Container[ast.AST] = ()
+) -> Iterator[Reached]:
+    """All that the expressions are computed from, nearest first, but nothing behind `ends`."""
     leads = deque((Binding(node, callers), "") for node in start)
     seen: set[tuple[ast.AST, int | None]] = set()
     while leads and len(seen) < _MOST_NODES:
@@ -52,6 +44,8 @@ def flow(project: Project, start: Iterable[ast.AST], callers: Stack = ()) -> Ite
             parent = project.parent(node)
             listed = isinstance(parent, (ast.Tuple, ast.List)) and pick is None
             yield Reached(node, project.place(node), name, listed)
+        if node in ends:
+            continue
         leads.extendleft(reversed(list(_parts(node, stack, pick, name))))
         leads.extend(_sources(project, node, stack, pick, name))
 
@@ -125,26 +119,6 @@ def _through_call(project: Project, call: ast.Call) -> Iterator[ast.expr]:
         # What is loaded from a file comes from what the script saved under that name.
         writers = (c for name, calls in project.calls.items() if "save" in name for c in calls)
         yield from (a for c in writers if first in map(text_of, c.args) for a in c.args)
-
-
-def constants(reached: Iterable[Reached]) -> Iterator[Constant]:
-    for node, place, name, in_list in reached:
-        value = _number(node)
-        if value is not None:
-            yield Constant(value, place, name, in_list)
-
-
-def constant_equal_to(reached: Iterable[Reached], value: int) -> Constant | None:
-    return next((constant for constant in constants(reached) if constant.value == value), None)
-
-
-def _number(node: ast.AST) -> float | None:
-    if isinstance(node, ast.Constant) and type(node.value) in (int, float):
-        return node.value  # type: ignore[return-value]
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
-        factors = [_number(node.left), _number(node.right)]
-        return None if None in factors else math.prod(f or 0 for f in factors)
-    return None
 
 
 def place_of(reached: Iterable[Reached], wanted: Callable[[ast.AST], object]) -> Place | None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from dryfit.evidence.graph import Place, Stack, Tensor
 from dryfit.evidence.run import Failure
 from dryfit.source import flow
-from dryfit.source.flow import Constant, Reached
+from dryfit.source.flow import Reached
 from dryfit.source.project import MODEL_METHODS, Project, argument, called_name
 
 _SHAPERS = ("reshape", "expand_dims", "squeeze", "unsqueeze", "resize", "transpose", "permute")
@@ -25,13 +25,16 @@ class Lines:
         self._feed_stack = feed.built_at if feed else ()
         self.batching = next(iter(self._feed_stack), None)  # where the loader is built
 
-    def flow_of(self, text: str | None = None) -> Iterator[Reached]:
-        """What an expression of the failing line, or else the whole line, is computed from."""
+    def expressions(self, text: str | None = None) -> list[ast.expr]:
+        """An expression of the failing line, or else the whole line."""
         stack = self._failure.at
         tops = self._project.expressions_at(stack[0]) if stack else []
         nodes = (node for top in tops for node in ast.walk(top) if isinstance(node, ast.expr))
-        named = [node for node in nodes if text and ast.unparse(node) == text][:1]
-        return flow.flow(self._project, named or tops, stack[1:])
+        return [node for node in nodes if text and ast.unparse(node) == text][:1] or tops
+
+    def flow_of(self, text: str | None = None) -> Iterator[Reached]:
+        """What that is computed from."""
+        return flow.flow(self._project, self.expressions(text), self._failure.at[1:])
 
     def flow_of_stack(self) -> Iterator[Reached]:
         """What each line of the failure's stack is computed from, innermost first."""
@@ -41,12 +44,11 @@ class Lines:
     @cached_property
     def data_flow(self) -> list[Reached]:
         """What the batch is computed from."""
-        return list(flow.flow_from(self._project, self._feed_stack or self.entry_stack))
+        return list(flow.flow_from(self._project, self.data_stack))
 
-    def named_number(self, value: int) -> Constant | None:
-        """A constant, option or setting of that value which the failing code depends on."""
-        reached = [*self.flow_of_stack(), *flow.flow_from(self._project, self._feed_stack)]
-        return next((c for c in flow.constants(reached) if c.value == value and c.name), None)
+    @property
+    def data_stack(self) -> Stack:
+        return self._feed_stack or self.entry_stack
 
     @cached_property
     def entry_stack(self) -> Stack:

@@ -5,31 +5,31 @@ from __future__ import annotations
 import ast
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from dryfit.evidence.graph import Place
-from dryfit.source.config_files import entries_of
+from dryfit.evidence.spans import Span
+from dryfit.source.config_files import Entry, entries_of, is_settings_file
+from dryfit.system.paths import slashed
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 MODEL_METHODS = ("forward", "call", "__call__")  # run by calling the object itself
+_SETTERS = ("dict", "partial", "update", "replace", "set_defaults")
 
 
 class Project:
-    def __init__(self, files: Mapping[str, str]) -> None:
-        self.files = files
+    def __init__(self, files: Mapping[str, str], arguments: Sequence[str] = ()) -> None:
+        self.files, self.arguments = files, arguments
         self.modules: dict[str, ast.Module] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._files: dict[ast.AST, str] = {}
-        self._entries: list[tuple[str, ast.expr]] = []
+        self._functions: dict[Place, ast.AST | None] = {}
         for path, text in files.items():
-            entries = entries_of(path, text)
-            if entries is None:
+            if not is_settings_file(path):
                 self._parse(path, text)
-                continue
-            self._entries += entries
-            self._files.update((node, path) for _, value in entries for node in ast.walk(value))
 
     def _parse(self, path: str, text: str) -> None:
         try:
@@ -51,6 +51,69 @@ class Project:
 
     def place(self, node: ast.AST) -> Place:
         return Place(self._files[node], getattr(node, "lineno", 1))
+
+    def has(self, node: ast.AST) -> bool:
+        return node in self._files
+
+    def span(self, node: Any) -> Span:
+        file = self._files[node]
+        lines = self._lines[file]
+        start, end = (
+            len(lines[line - 1].encode()[:offset].decode(errors="ignore"))
+            for line, offset in (
+                (node.lineno, node.col_offset),
+                (node.end_lineno, node.end_col_offset),
+            )
+        )
+        return Span(file, node.lineno, start, node.end_lineno, end)
+
+    @cached_property
+    def _lines(self) -> Mapping[str, list[str]]:
+        return {path: self.files[path].split("\n") for path in self.modules}
+
+    def function_at(self, place: Place) -> ast.AST | None:
+        """The innermost function whose body holds a line, or else its module."""
+        if place not in self._functions:
+            around: list[ast.AST | None] = [self.modules.get(place.file)]
+            around += [
+                node
+                for node in ast.walk(around[0] or ast.Pass())
+                if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+                and node.body[0].lineno <= place.line <= (node.end_lineno or 0)
+            ]
+            self._functions[place] = around[-1]
+        return self._functions[place]
+
+    def modules_named(self, name: str) -> list[ast.Module]:
+        tail = "/" + name.strip(".").replace(".", "/")
+        ends = (f"{tail}.py", f"{tail}/__init__.py")
+        return [tree for path, tree in self.modules.items() if f"/{slashed(path)}".endswith(ends)]
+
+    def bases(self, kind: ast.ClassDef) -> list[ast.ClassDef]:
+        """The project's own classes that a class inherits from, nearest first."""
+        found = [kind]
+        for child in found:
+            names = (getattr(base, "attr", None) or getattr(base, "id", "") for base in child.bases)
+            parents = (node for name in names for node in self.definitions.get(name, ()))
+            found += [n for n in parents if isinstance(n, ast.ClassDef) and n not in found]
+        return found[1:]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The numbers in the settings files that the script read."""
+        files = ((path, text) for path, text in self.files.items() if is_settings_file(path))
+        return [entry for path, text in files for entry in entries_of(path, text)]
+
+    @cached_property
+    def sections(self) -> set[object]:
+        """The keys that hold other keys."""
+        tables = (key for key, values in self.keyed.items() if ast.Dict in map(type, values))
+        return {*tables, *(key for entry in self.entries for key in entry.path[:-1])}
+
+    @cached_property
+    def calls_by_end(self) -> Mapping[tuple[str, int | None, int | None], ast.Call]:
+        calls = (call for named in self.calls.values() for call in named)
+        return {(self._files[call], call.end_lineno, call.end_col_offset): call for call in calls}
 
     def nodes(self) -> Iterator[ast.AST]:
         return (node for module in self.modules.values() for node in ast.walk(module))
@@ -93,8 +156,6 @@ class Project:
     def keyed(self) -> Mapping[str, list[ast.expr]]:
         """Every value that could be read as `something.key` or `something["key"]`."""
         found = defaultdict(list)
-        for key, value in self._entries:
-            found[key].append(value)
         for node in self.nodes():
             for key, value in self._keyed_by(node):
                 found[key].append(value)
@@ -125,12 +186,18 @@ def _keyed_by_call(call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
     name, keywords = called_name(call), {word.arg: word.value for word in call.keywords}
     texts = [text for text in map(text_of, call.args) if text]
     if name in ("add_argument", "option") and texts and "default" in keywords:
-        key = text_of(keywords.get("dest")) or max(texts, key=len).lstrip("-").replace("-", "_")
-        yield key, keywords["default"]
+        yield option_key(call), keywords["default"]
     elif (name.startswith("DEFINE_") or name == "register_buffer") and texts and call.args[1:]:
         yield texts[0], call.args[1]
-    elif name == "dict" or name.endswith(("Namespace", "Config", "Args", "Params")):
+    elif name in _SETTERS or name.endswith(("Namespace", "Config", "Args", "Params")):
         yield from ((key, value) for key, value in keywords.items() if key)
+
+
+def option_key(call: ast.Call) -> str:
+    """The name under which argparse or Click stores an option."""
+    flags = [text for text in map(text_of, call.args) if text]
+    flag = next((text for text in flags if text.startswith("--")), "".join(flags[:1]))
+    return text_of(argument(call, "dest")) or flag.lstrip("-").replace("-", "_")
 
 
 def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:

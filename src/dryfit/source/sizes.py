@@ -1,92 +1,89 @@
-"""Find where the user's code sets a size."""
+"""How a size was computed, and which change to what is written gives it another value."""
 
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
-from dryfit.evidence.graph import Layer, Op, Place, Stack
-from dryfit.source import flow
-from dryfit.source.flow import Constant, Reached
-from dryfit.source.project import Project, argument, called_name
+from dryfit.evidence.graph import Place
+from dryfit.evidence.spans import Span
 
-# What libraries call these sizes, for layers that the user's code does not build itself.
-_KEYWORDS = {
-    "makes": ("num_labels", "num_classes", "n_classes", "classes", "out_features", "output_dim"),
-    "limit": ("vocab_size", "num_embeddings", "max_position_embeddings", "n_positions"),
-    "stride": (),
-    "takes": ("num_channels", "in_channels", "in_chans", "input_size", "input_shape"),
-}
+_FURTHEST = 600
 
 
-class Setting(NamedTuple):
-    """Where a size is set. `used_at` is the line of the layer that takes it."""
+@dataclass(frozen=True)
+class Setting:
+    """Something written that a size passes through: a number, or an expression that gives one."""
 
-    name: str  # what to call it in advice; empty if the code gives it no name
-    place: Place | None = None
-    used_at: Place | None = None
+    span: Span | None  # None on the command line
+    flag: str = ""
+    value: int = field(default=0, compare=False)
+    name: str = field(default="", compare=False)  # the variable or key that it is the value of
+    in_list: bool = field(default=False, compare=False)  # it is only one item of that value
+    node: ast.AST | None = field(default=None, compare=False)  # None outside Python
 
-    def or_called(self, name: str) -> Setting:
-        return self._replace(name=self.name or name)
+    @property
+    def is_number(self) -> bool:
+        return self.node is None or isinstance(self.node, ast.Constant)
 
-
-def of_constant(constant: Constant, used_at: Place | None = None) -> Setting:
-    item = f"the {constant.value} in " if constant.in_list else ""
-    return Setting(constant.name and f"{item}`{constant.name}`", constant.place, used_at)
-
-
-def of_layer(project: Project, layer: Layer, role: str, value: int) -> Setting:
-    """Where a layer's input width, output width or table size is set."""
-    keyword, position = layer.arguments.get(role, ("", None))
-    calls = project.calls_at(layer.built_at[0]) if layer.built_at else []
-    own = [call for call in calls if layer.kind.startswith(called_name(call) or "?")]
-    given = [node for call in own if (node := argument(call, keyword, position)) is not None]
-    return find(project, layer.built_at, value, given, () if given else _KEYWORDS[role])
+    @property
+    def place(self) -> Place | None:
+        return Place(self.span.file, self.span.line) if self.span else None
 
 
-def of_op(project: Project, op: Op, role: str, value: int) -> Setting:
-    """Where a size that was given to a function is set."""
-    if op.library is not None:
-        stack = (op.layer.built_at if op.layer else ()) or op.at
-        return find(project, stack, value, [], _KEYWORDS[role])
-    calls = project.calls_at(op.at[0]) if op.at else []
-    return find(project, op.at, value, [call for call in calls if called_name(call) == op.name])
+@dataclass(frozen=True, eq=False)
+class Size:
+    """With no `parts`, it is a number that is written out, or one that only the run knew."""
+
+    value: int
+    written: tuple[Setting, ...] = ()  # from where it is used, back to where it is set
+    parts: tuple[Size, ...] = ()
+    combine: Callable[..., int] | None = None
+    is_product: bool = False
+
+    def through(self, setting: Setting) -> Size:
+        return replace(self, written=(setting, *self.written))
+
+    def called(self, name: str, in_list: bool = False) -> Size:
+        """The name nearest to where it is set is the one that stays."""
+        if not self.written or self.written[-1].name:
+            return self
+        last = replace(self.written[-1], name=name, in_list=in_list)
+        return replace(self, written=(*self.written[:-1], last))
+
+    def settings(self) -> Iterator[Setting]:
+        """Those furthest from its use come first."""
+        for part in self.parts:
+            yield from part.settings()
+        yield from reversed(self.written)
+
+    def factors(self) -> list[Size]:
+        return [f for part in self.parts for f in part.factors()] if self.is_product else [self]
+
+    def given(self, setting: Setting, value: int) -> int:
+        """What it would be if that setting had that value."""
+        if setting in self.written:
+            return value
+        if self.combine is None:
+            return self.value
+        return self.combine(*(part.given(setting, value) for part in self.parts))
 
 
-def find(
-    project: Project, stack: Stack, value: int, nodes: list[ast.expr], hints: tuple[str, ...] = ()
-) -> Setting:
-    """Search back from `nodes`, or else from the stack's line. Names in `hints` are preferred."""
-    if not stack:
-        return Setting("")
-    reached = list(flow.flow(project, nodes or project.expressions_at(stack[0]), stack[1:]))
-    hinted = [item for item in reached if item.name in hints]
-    searched = flow.flow(project, [item.node for item in hinted]) if hinted else reached
-    hint, hint_at = (hinted[0].name, hinted[0].place) if hinted else ("", stack[0])
-    if constant := flow.constant_equal_to(searched, value):
-        if length := _length_call(project, reached, constant):
-            return Setting(f"`{ast.unparse(length.node)}`", length.place, stack[0])
-        return of_constant(constant._replace(name=constant.name or hint), hint_at)
-    if hinted:
-        return Setting(f"`{hint}`", hint_at, stack[0])
-    computed = next((item.place for item in reached if item.place != stack[0]), None)
-    return Setting("", stack[0], computed if nodes else None)
+def solve(setting: Setting, left: Size, right: Size) -> int | None:
+    """The value of a setting, near to the one that it has, at which two sizes are equal."""
 
+    def gap(value: int) -> int | None:
+        try:
+            sizes = left.given(setting, value), right.given(setting, value)
+        except ArithmeticError:
+            return None
+        return sizes[0] - sizes[1] if min(sizes) > 0 else None
 
-def _length_call(project: Project, reached: list[Reached], constant: Constant) -> Reached | None:
-    """The `len(...)` through which a number was reached. That number sizes the data instead."""
-    calls = (item for item in reached if called_name(item.node) == "len" and not constant.name)
-    return next(
-        (c for c in calls if constant in flow.constants(flow.flow(project, [c.node]))), None
-    )
-
-
-def division_by(project: Project, divisor: int) -> tuple[Constant, Place] | None:
-    """The constant by which the user's code divides something, and the line of the division."""
-    found = []
-    for node in project.nodes() if divisor > 1 else ():
-        if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.FloorDiv, ast.Div)):
-            if constant := flow.constant_equal_to(flow.flow(project, [node.right]), divisor):
-                found.append((isinstance(node.op, ast.FloorDiv), constant, project.place(node)))
-    best = max(found, key=lambda item: (bool(item[1].name), item[0]), default=None)
-    return best[1:] if best else None
+    now = setting.value
+    here, there = gap(now), gap(now + _FURTHEST * max(now, 1))
+    guess = now
+    if here is not None and there is not None and here != there:  # most sizes are linear
+        guess = round(now + here * _FURTHEST * max(now, 1) / (here - there))
+    tried = (guess + sign * step for step in range(_FURTHEST) for sign in (1, -1))
+    return next((value for value in tried if value > 0 and gap(value) == 0), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -44,7 +45,7 @@ class Output:
         with self._files.collecting():
             texts = read_sources(list(self._files.settings), self._sent_sources)
         if texts:
-            self.journal.write(Sources(texts))
+            self.journal.write(Sources(texts, tuple(sys.argv[1:])))
         self.journal.write(record)
 
     def gap(self, gap: Gap) -> None:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs import measures, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.source import flow
-from dryfit.source.sizes import of_constant
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -40,20 +40,21 @@ def explain(case: Case) -> Diagnosis | None:
     stack = own.layer.built_at if own.layer else ()
     sizes = zip(own.shape, saved.shape, strict=False)
     built, stored = next(((a, b) for a, b in sizes if a != b), (0, 0))
-    reached = flow.flow_from(case.project, stack or case.failure.at)
-    constant = flow.constant_equal_to(reached, built) if built != stored else None
-    rebuild = "build the model as it was when it was saved"
-    if constant is not None:
-        rebuild = case.set_to(of_constant(constant).or_called(f"the {constant.value}"), stored)
+    rebuild, remedy = "build the model as it was when it was saved", None
+    if built != stored:
+        assumes = "the saved weights are to be used; if not, leave them out of the load"
+        remedy = remedies.resize(case, measures.of_weight(case, own, built), stored, assumes)
+        remedy = remedy if remedy.repairs else None
     how = ", with `ignore_mismatched_sizes=True`" * (op.name == "from_pretrained")
     others = words.listed([f"`{tensor.name}`" for tensor in op.inputs[2::2]])
     return Diagnosis(
         f"`{own.name}` was saved as {shape_text(saved.shape)}, "
         f"but the model has {shape_text(own.shape)}",
-        f"{rebuild}. If the change is meant, as for a new head, "
+        f"{remedy.help if remedy else rebuild}. If the change is meant, as for a new head, "
         f"leave those weights out of the load{how}.",
-        [constant and constant.place, case.raised_at, *stack[:1]],
+        [remedy and remedy.place, case.raised_at, *stack[:1]],
         [others and f"{others} do not fit either"],
+        repairs=remedy.repairs if remedy else (),
     )
 
 

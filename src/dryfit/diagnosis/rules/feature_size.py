@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
-from dryfit.lineage.axes import Trail, follow
-from dryfit.source import flow
-from dryfit.source.sizes import Setting
+from dryfit.lineage.axes import Trail
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -65,26 +63,21 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
         )
     if maker is not None and maker.get(LayerCall).bidirectional:
         notes.append(f"it is bidirectional, so it gives 2 x {size // 2}")
-    setting = places.input_setting(case, op, wanted)
-    is_a_grid = given.having("windowed") and op.kind != "window"
-    if not is_a_grid and setting.place != setting.used_at and _also_sets(case, given, setting):
-        setting = Setting(f"the input width of {name}", setting.used_at)
-    flatten = "flatten or pool the grid before this layer, which acts on the last axis alone"
+    takes, gives = measures.of_input(case, op, wanted), measures.of_trail(case, given)
+    is_written = bool(gives.size.written)  # otherwise the width can only follow from it
+    assumes = f"{size} is right; if not, change the layer before to give {wanted.size}"
+    own = remedies.resize(case, takes, gives.size, assumes if is_written else "")
+    other = remedies.resize(case, gives, takes.size, f"{name} is meant to get {wanted.size}")
     unit = "channels" if op.kind == "window" else "features"
-    return Diagnosis(
-        f"{name} is built for {wanted.size} {unit}, but gets {size}",
-        flatten if is_a_grid else case.set_to(setting, size),
-        [setting.place, setting.used_at, given.made_at, case.raised_at],
-        notes,
-    )
-
-
-def _also_sets(case: Case, given: Trail, setting: Setting) -> bool:
-    """Whether the same constant sizes the layer before, so that changing it fixes nothing."""
-    trails = [given, *map(follow, given.last.parts if given.last else ())]
-    layers = (trail.maker for trail in trails if trail.maker and trail.ending == "made")
-    reached = (item for op in layers for item in flow.flow_from(case.project, op.written_at))
-    return any(c.name and c.place == setting.place for c in flow.constants(reached))
+    message = f"{name} is built for {wanted.size} {unit}, but gets {size}"
+    if given.having("windowed") and op.kind != "window":
+        flatten = "flatten or pool the grid before this layer, which acts on the last axis alone"
+        return Diagnosis(message, flatten, [own.place, own.used_at, case.raised_at], notes)
+    if own.is_contradicted and other.repairs:
+        own, other = other, own
+    second = other.place if other.repairs and is_written else None
+    change_at = [own.place, second, own.used_at, given.made_at, case.raised_at]
+    return Diagnosis(message, own.help, change_at, notes, repairs=own.repairs + other.repairs)
 
 
 def _state(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
@@ -102,10 +95,17 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     later, earlier = sorted(
         (left, right), key=lambda trail: (trail.ending != "made", len(trail.steps))
     )
-    setting = places.origin_setting(case, later)
+    sides = measures.of_trail(case, later), measures.of_trail(case, earlier)
+    own, other = (
+        remedies.resize(case, a, b.size, f"{b.size.value} is the right width, not {a.size.value}")
+        for a, b in (sides, sides[::-1])
+    )
+    if other.repairs and not own.repairs:
+        own, other = other, own
     return Diagnosis(
         f"{words.operation(op)} meets widths of {left.size} and {right.size}",
-        f"{case.set_to(setting, earlier.size)}, or project one side to the other's width",
-        [setting.used_at or setting.place, case.raised_at, setting.place],
+        f"{own.help}, or project one side to the other's width",
+        [own.place, other.place if other.repairs else own.used_at, case.raised_at],
         [words.size_note(trail) for trail in (left, right)],
+        repairs=own.repairs + other.repairs,
     )

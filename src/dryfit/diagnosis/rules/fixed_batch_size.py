@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
@@ -124,7 +124,7 @@ def _made_for(case: Case, op: Op, size: int, other: Trail) -> Diagnosis:
     if other.maker is not None and other.ending == "created":
         holder, made_at = words.operation(other.maker), other.maker.place
     elif other.tensor.role == "declared":
-        holder, made_at = words.operation(op), places.origin_setting(case, other).used_at
+        holder, made_at = words.operation(op), measures.of_origin(case, other).used_at
     else:
         holder, made_at = case.name(other.tensor), places.definition_of(case, other.tensor)
     stated, actual, usual = other.size, case.batch.size, case.batch.usual_size

@@ -16,7 +16,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other, Signature
 from dryfit.evidence.graph import ANY, Op, Place, Shape
 from dryfit.lineage.axes import Trail
-from dryfit.source import flow
+from dryfit.source import flow, search
 from dryfit.source.project import called_name
 from dryfit.wording import counted, shape_text
 
@@ -85,7 +85,7 @@ def _inferred(
 def _spec_place(case: Case, op: Op, size: int) -> Place | None:
     for item in flow.flow_from(case.project, op.at):
         is_spec = called_name(item.node) in ("TensorSpec", "TensorShape")
-        if is_spec and flow.constant_equal_to(flow.flow(case.project, [item.node]), size):
+        if is_spec and search.behind(case.project, [item.node], (), size):
             return item.place
     return None
 

@@ -6,8 +6,9 @@ The last layer was sized for another data set, or has two outputs where a binary
 from __future__ import annotations
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
 from dryfit.lineage.axes import Trail
@@ -32,20 +33,23 @@ def explain(case: Case) -> Diagnosis | None:
     if case.misfit_head is None or case.scored is None:
         return None
     (head, columns), target, encoder = case.misfit_head, case.scored[1], case.lines.encoder
+    repairs: tuple[Repair, ...] = ()
     if case.follows_a_step:  # so earlier targets did fit the model
         help = f"give these targets {head.size} columns too"
         help += ": state the number of classes where they are encoded" * bool(encoder)
         change_at = [encoder or places.data_origin(case, target), case.raised_at]
     else:
-        setting = places.origin_setting(case, head)
-        help = case.set_to(setting, columns)
-        change_at = [setting.place, setting.used_at, encoder or case.lines.data]
+        assumes = f"the targets are right; if the model is, give them {head.size} columns"
+        remedy = remedies.resize(case, measures.of_trail(case, head), columns, assumes)
+        help, repairs = remedy.help, remedy.repairs
+        change_at = [remedy.place, remedy.used_at, encoder or case.lines.data]
     return Diagnosis(
         f"the model gives {counted(head.size, 'output')}, "
         f"but the target has {counted(columns, 'column')}",
         help,
         change_at,
         [words.size_note(head), case.shown(target)],
+        repairs=repairs,
     )
 
 
@@ -54,6 +58,6 @@ def _class_weights(case: Case, op: Op, classes: Trail, weights: Trail) -> Diagno
     return Diagnosis(
         f"the model gives {classes.size} classes, but the loss has weights for {weights.size}",
         f"give the loss one weight for each of the {classes.size} classes",
-        [made_at, op.place, places.origin_setting(case, classes).place],
+        [made_at, op.place, remedies.place_of(measures.of_origin(case, classes))],
         [case.shown(classes.tensor)],
     )

@@ -6,8 +6,9 @@ The model was written for other data, or a channel, time or batch axis was never
 from __future__ import annotations
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import ANY, Op, Tensor
@@ -50,12 +51,12 @@ def _patch_count(case: Case) -> Diagnosis | None:
     if found is None:
         return None
     patches, table, side = found
-    constant = case.lines.named_number(side)
+    stated = remedies.named_place(measures.of_data(case, side))
     return Diagnosis(
         f"an input of {side} gives {patches.size} patches, "
         f"but the model has positions for {table.size}",
         "resize the images to the size that the model was built for, or build it for this size",
-        [constant and constant.place, places.data_origin(case, patches.tensor), case.raised_at],
+        [stated, places.data_origin(case, patches.tensor), case.raised_at],
         [words.size_note(trail) for trail in (patches, table)],
     )
 
@@ -73,18 +74,21 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
             f"{given.shape[-1]}",
             [case.lines.init, data, case.lines.entry],
         )
-    setting = places.input_setting(case, op, declared)
-    help = f"bring the data to {declared.size} there"
+    takes, gives = measures.of_input(case, op, declared), measures.of_trail(case, trail)
+    help, repairs = f"bring the data to {declared.size} there", tuple[Repair, ...]()
     if case.follows_a_step:  # so the model is right, and this data is not
-        change_at = [data, case.lines.entry, setting.place]
+        change_at = [data, case.lines.entry, remedies.place_of(takes)]
     else:
-        help += f", or {case.set_to(setting, trail.size)}"
-        change_at = [setting.place, data, setting.used_at]
+        own = remedies.resize(case, takes, gives.size, f"the data is right; if not, {help}")
+        other = remedies.resize(case, gives, takes.size, f"the model is right; if not, {own.help}")
+        help, repairs = f"{own.help}, or {help}", own.repairs + other.repairs
+        change_at = [own.place, other.place if other.repairs else data, own.used_at, data]
     return Diagnosis(
         f"{name} expects {declared.size} on axis {trail.axis.index}, {found}",
         help,
         change_at,
         [words.size_note(trail), f"the expected shape is {shape_text(wanted.shape)}"],
+        repairs=repairs,
     )
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders
+from dryfit.diagnosis.runs import measures, offenders, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Spatial
 from dryfit.lineage import grids, shapes
@@ -39,7 +39,9 @@ def explain(case: Case) -> Diagnosis | None:
 
     least = grids.nearest(start, works)
     larger = f"at least {least[-1]} along this axis to get past this layer" if least else "larger"
-    samples, constant = offenders.by_size(case, trail, works), case.lines.named_number(start)
+    samples, side = offenders.by_size(case, trail, works), measures.of_origin(case, trail)
+    assumes = "the model is right; if the input is, pad the convolutions or remove a stage"
+    enlarged = remedies.resize(case, side, least[-1], assumes) if least and not samples else None
     notes = [words.progression(sizes) if len(sizes) > 1 else case.shown(trail.tensor)]
     last_axis_fits = window.channel_axis == given.ndim - 1 and works(given.shape[-1])
     may_be_reordered = last_axis_fits and given.ndim == trail.tensor.ndim and not samples
@@ -53,11 +55,12 @@ def explain(case: Case) -> Diagnosis | None:
         f"{words.operation(op)} needs {shapes.span_of(window, position)} along axis {axis}, "
         f"and only {trail.size} is left",
         advice.ENLARGE_INPUT.replace("larger", larger),
-        [case.lines.data if samples else constant and constant.place, op.place, *declared_at],
+        [case.lines.data if samples else remedies.named_place(side), op.place, *declared_at],
         notes,
         samples,
         case.dataset.complete or not samples,
         ("axis-order",) if may_be_reordered else (),
+        repairs=enlarged.repairs if enlarged else (),
     )
 
 
@@ -70,11 +73,11 @@ def _shrunk_to_nothing(case: Case) -> Diagnosis | None:
     for trail in (follow(Axis(t, t.shape.index(0))) for t in case.inputs if 0 in t.shape):
         emptying = next((step for step in grids.resizing(trail) if step.after.size == 0), None)
         if emptying is not None and emptying.relation == "windowed":
-            constant = case.lines.named_number(trail.origin.size)
+            stated = remedies.named_place(measures.of_origin(case, trail))
             return Diagnosis(
                 f"{words.operation(emptying.op)} shrinks an input of {trail.origin.size} to 0",
                 advice.ENLARGE_INPUT,
-                [constant and constant.place, emptying.op.place, case.raised_at],
+                [stated, emptying.op.place, case.raised_at],
                 [words.progression(_sizes(trail))],
             )
     return None

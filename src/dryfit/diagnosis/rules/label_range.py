@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import bad_ids, datasets, places
+from dryfit.diagnosis.runs import bad_ids, datasets, measures, remedies
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.attributes import Index, Lookup
 from dryfit.lineage.axes import Trail
 from dryfit.lineage.history import operations
 from dryfit.lineage.mismatch import find_mismatch
-from dryfit.source.sizes import Setting
 
 EXAMPLE = """
     import torch
@@ -35,7 +35,7 @@ def explain(case: Case) -> Diagnosis | None:
     op = case.op
     if op is not None and case.mismatch is not None and case.mismatch.kind == "range":
         if bad_ids.are_positions(op) and (ids := op.id_input.ids):
-            return _too_long(case, ids.high + 1, op.attrs.limit, bad_ids.limit_setting(case, op))
+            return _too_long(case, ids.high + 1, op.attrs.limit, bad_ids.limit_of(case, op))
         return bad_ids.diagnosis(case, op)
     for side, other in case.sides():
         if found := _through_mask(case, side, other) or _clipped_table(case, side, other):
@@ -75,25 +75,28 @@ def _clipped_table(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
         ):
             cut = next(step.op for step in side.steps if step.op.get(Index).asked)
             if cut.library is None:
-                setting = places.origin_setting(case, side)
+                table = measures.of_origin(case, side)
             else:
-                setting = places.op_setting(case, cut, "limit", side.origin.size)
-            return _too_long(case, other.size, step.after.size, setting)
+                table = measures.of_op(case, cut, "limit", side.origin.size)
+            return _too_long(case, other.size, step.after.size, table)
     return None
 
 
-def _too_long(case: Case, length: int, limit: int, setting: Setting) -> Diagnosis:
+def _too_long(case: Case, length: int, limit: int, table: Measure) -> Diagnosis:
     dataset = case.dataset
     by_key = ([(r, f.shape[0]) for r, f in dataset.fields(key) if f.shape] for key in dataset.keys)
     lengths = next((rows for rows in by_key if any(n == length for _, n in rows)), [])
     long = [(row, n) for row, n in lengths if n > limit]
     longest = max((n for _, n in long), default=length)
     samples = datasets.in_order(datasets.sample(row, f"length {n}") for row, n in long)
+    assumes = f"long sequences are to be kept whole; if not, cut them to {limit} items"
+    larger = remedies.resize(case, table, table.size.value + longest - limit, assumes)
     return Diagnosis(
         f"a sequence of {length} outruns the table of {limit} positions",
-        f"cut sequences to {limit} items, or {case.set_to(setting, longest)}",
-        [setting.place, case.lines.data, setting.used_at, case.raised_at],
+        f"cut sequences to {limit} items, or {larger.help}",
+        [larger.place, case.lines.data, larger.used_at, case.raised_at],
         [f"the longest sample has {longest} items" if long else None],
         samples if len(samples) < len(dataset.rows) else [],
         dataset.complete,
+        repairs=larger.repairs,
     )

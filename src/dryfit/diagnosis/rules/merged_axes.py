@@ -12,7 +12,7 @@ import math
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Shape
 from dryfit.lineage import shapes
@@ -74,7 +74,8 @@ def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
         help = advice.OTHER_VERSION.format(op.library.name, "the batch axis")
     change_at = [places.users_line(case, op)]
     if step.relation == "regrouped":
-        change_at.append(places.op_setting(case, op, "makes", step.after.tensor.shape[-1]).place)
+        width = measures.of_op(case, op, "makes", step.after.tensor.shape[-1])
+        change_at.append(remedies.place_of(width))
     return Diagnosis(message, help, change_at, notes)
 
 

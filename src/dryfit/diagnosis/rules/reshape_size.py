@@ -9,7 +9,7 @@ import math
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other
 from dryfit.evidence.graph import ANY, Shape
@@ -59,8 +59,7 @@ def explain(case: Case) -> Diagnosis | None:
         notes += [words.size_note(follow(part)) for part in parts]
         help = f"make the sizes multiply to {have}, or change what is reshaped"
     made_at = follow(parts[0]).made_at if len(parts) == 1 else None
-    constants = flow.constants(flow.flow_from(case.project, op.written_at))
-    stated = next((c.place for c in constants if c.name and c.value in (*target, want)), None)
+    stated = remedies.named_place(measures.of_op(case, op, "makes", want))
     return Diagnosis(
         f"{words.operation(op)} is given {have} values, which {fit} the {want} that it asks for",
         help,

@@ -9,12 +9,11 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places, strides
+from dryfit.diagnosis.runs import measures, remedies, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
 from dryfit.lineage.axes import AxisStep
-from dryfit.source import sizes
 from dryfit.wording import counted
 
 EXAMPLE = """
@@ -38,33 +37,33 @@ def explain(case: Case) -> Diagnosis | None:
         return None
     ours, steps = grids.stride(found.network), grids.strided(found.network)
     theirs = ours * factor if found.network.size > found.other.size else ours / factor
-    division = sizes.division_by(case.project, int(theirs)) if found.other_is_given else None
-    help = f"change the network's strides or upsampling by a factor of {factor}"
+    division = strides.divisor(case, found, int(theirs))
+    help, remedy = f"change the network's strides or upsampling by a factor of {factor}", None
     if division is not None and ours.denominator == 1:
-        setting = sizes.of_constant(division[0]).or_called("the stride")
-        help = f"{case.set_to(setting, ours)}, or {help}"
+        remedy = remedies.resize(case, division, int(ours), f"the network is right; if not, {help}")
+        help = f"{remedy.help}, or {help}"
     verb, a, b = ("shrinks", ours, theirs) if ours >= 1 else ("enlarges", 1 / ours, 1 / theirs)
     partner = "the targets" if found.other_is_given else "the other branch"
-    stride_at = division[0].place if division else _named_stride(case, steps[-1])
+    stride_at = remedies.place_of(division) if division else _named_stride(case, steps[-1])
     return Diagnosis(
         f"the network {verb} the input by {a}, but {partner} by {b}: "
         f"{' against '.join(words.both_grids(found.pairs))}",
         help,
-        [stride_at, steps[-1].op.place, case.raised_at, division and division[1]],
+        [stride_at, steps[-1].op.place, case.raised_at, division and division.used_at],
         [
             f"the input is {words.grid(trail.origin.size for trail, _ in found.pairs)}",
             _layers_note(case, [step for step in steps if grids.factor(step) > 1], "shrink"),
             _layers_note(case, [step for step in steps if grids.factor(step) < 1], "enlarge"),
         ],
+        repairs=remedy.repairs if remedy else (),
     )
 
 
 def _named_stride(case: Case, step: AxisStep) -> Place | None:
     """Where a layer's stride is set, if that is a named value on another line."""
     own = max(grids.factor(step), 1 / grids.factor(step))
-    setting = places.op_setting(case, step.op, "stride", int(own))
-    is_named = setting.name.startswith("`") and setting.place != setting.used_at
-    return setting.place if is_named else None
+    place = remedies.named_place(measures.of_op(case, step.op, "stride", int(own)))
+    return place if place != step.op.place else None
 
 
 def _layers_note(case: Case, steps: list[AxisStep], verb: str) -> str | None:

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, strides
+from dryfit.diagnosis.runs import measures, offenders, remedies, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids
 from dryfit.lineage.grids import Grids
-from dryfit.source.flow import Constant
-from dryfit.source.sizes import division_by, of_constant
 
 EXAMPLE = """
     import torch
@@ -41,26 +39,30 @@ def explain(case: Case) -> Diagnosis | None:
     rounding = [step for step in trimming if grids.factor(step) > 1]
     culprit = next(iter(rounding if multiples else trimming or steps), None)
     # After the first step, the size comes from the data and not from a constant.
-    constant = case.lines.named_number(start) if safe and not case.failure.moment.step else None
+    side = measures.of_origin(case, network) if safe and not case.failure.moment.step else None
+    assumes = "the input may change its size; if not, round the same way on both sides"
+    named = side is not None and any(s.is_number and s.name for s in side.size.written)
+    resized = [remedies.resize(case, side, n, assumes) for n in safe[::-1] if side and named]
     sizes = [start, *(step.after.size for step in steps if step.changes_size)]
     notes = [f"along axis {network.axis.index} {words.progression(sizes)}"]
     if culprit and culprit.before:
         name = strides.named(case, [culprit])
         notes.append(f"{name} turns {culprit.before.size} into {culprit.after.size}")
     layer_at = culprit.op.place if culprit else None
-    change_at = [constant.place, case.raised_at] if constant else [layer_at]
-    if found.other_is_given and (division := division_by(case.project, found.given_stride)):
-        where = case.where(division[1])
+    change_at = [resized[0].place, case.raised_at] if resized else [layer_at]
+    if (division := strides.divisor(case, found, found.given_stride)) and division.used_at:
+        where = case.where(division.used_at)
         notes.append(f"the targets' size is divided by {found.given_stride} at {where}")
-        change_at.append(division[1])
+        change_at.append(division.used_at)
     samples = offenders.by_size(case, network, found.agree_at)
     return Diagnosis(
         _message(found, start, bool(rounding and safe)),
-        _advice(case, constant, safe, deepest if multiples else None),
+        _advice(resized[0].help if resized else "", safe, deepest if multiples else None),
         [*change_at, case.raised_at, layer_at],
         notes,
         samples,
         case.dataset.complete or not samples,
+        repairs=[repair for remedy in resized for repair in remedy.repairs[:1]],
     )
 
 
@@ -76,15 +78,13 @@ def _message(found: Grids, start: int, rounded: bool) -> str:
     return f"an input of {start} comes out as {ours}, where {partner} {theirs}"
 
 
-def _advice(case: Case, constant: Constant | None, safe: list[int], multiple: int | None) -> str:
+def _advice(setting: str, safe: list[int], multiple: int | None) -> str:
     if not safe:
         return (
             "no input size works: pad the convolutions so that they keep the size, or crop or "
             "resize one side to the other"
         )
-    sizes = words.listed(safe[::-1], "or")
-    resize = f"pad or resize the input to {sizes}"
-    if constant is not None:
-        resize = case.set_to(of_constant(constant), sizes)
+    resize = setting or f"pad or resize the input to {safe[-1]}"
+    resize += f" or {safe[0]}" * (len(safe) > 1)
     rule = f" (multiples of {multiple} are safe)" if multiple else ""
     return f"{resize}{rule}, or round the same way on both sides"

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs import datasets, measures, offenders, places, remedies
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.attributes import Lookup, Loss
 from dryfit.evidence.data import COMPUTED_IDS
 from dryfit.evidence.graph import VOID_IDS, Op, Place, Tensor
 from dryfit.findings import Sample
 from dryfit.lineage.axes import Axis, Trail, follow
 from dryfit.lineage.history import operations
-from dryfit.source.sizes import Setting
 
 _Found = tuple[Sequence[Sample], list[int], bool]  # samples, ids, and whether all data was searched
 
@@ -30,11 +31,11 @@ def _table_trail(op: Op) -> Trail | None:
     return follow(Axis(table, axis % table.ndim)) if axis is not None and table.shape else None
 
 
-def limit_setting(case: Case, op: Op) -> Setting:
+def limit_of(case: Case, op: Op) -> Measure:
     trail = _table_trail(op)
     if trail is not None and trail.ending in ("made", "created"):
-        return places.origin_setting(case, trail)
-    return places.op_setting(case, op, "limit", op.attrs.limit)
+        return measures.of_origin(case, trail)
+    return measures.of_op(case, op, "limit", op.attrs.limit)
 
 
 def _into_own_rows(case: Case, op: Op, bad: list[int]) -> Diagnosis:
@@ -66,7 +67,7 @@ def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") 
         holder = f"an output of {limit} classes"
     else:
         holder = f"a table of {limit} rows"
-    help, change_at = _remedy(case, op, bad, samples)
+    help, change_at, repairs = _remedy(case, op, bad, samples)
     found = f"{'ids up to' if worst > 0 else 'id'} {worst}"
     notes = [
         *notes,
@@ -77,29 +78,32 @@ def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") 
             "nothing is raised, but these ids are not trained as the classes that they name"
         )
     message = f"{'class id' if op.attrs.makes is None else 'id'} {worst} does not fit {holder}"
-    return Diagnosis(message, help + warning, change_at, notes, samples, complete, explains=op)
+    return Diagnosis(
+        message, help + warning, change_at, notes, samples, complete, explains=op, repairs=repairs
+    )
 
 
 def _remedy(
     case: Case, op: Op, bad: list[int], samples: Sequence[Sample]
-) -> tuple[str, list[Place | None]]:
+) -> tuple[str, list[Place | None], Sequence[Repair]]:
     limit, here, data = op.attrs.limit, places.users_line(case, op), case.lines.data
-    setting, valid = limit_setting(case, op), f"0..{limit - 1}"
+    valid = f"0..{limit - 1}"
+    assumes = f"the ids are right; if they are not, map them onto {valid}"
+    larger = remedies.resize(case, limit_of(case, op), max(bad[-1], limit) + 1, assumes)
     if set(bad) <= set(VOID_IDS) and limit != bad[-1]:
         option = f"{'ignore_class' if op.get(Loss).lenient else 'ignore_index'}={bad[-1]}"
         skip = f"pass `{option}` to the loss" if op.kind == "loss" else "mask those positions"
         help = f"if {bad[-1]} means no label, {skip}; if it is a class, map it onto {valid}"
         built = op.layer.built_at[:1] if op.layer and op.layer.kind.endswith("Loss") else ()
-        return help, [*built, case.lines.chosen_loss or here, data, setting.place]
+        return help, [*built, case.lines.chosen_loss or here, data, larger.place], ()
     if bad[0] < 0:
-        return f"map the ids onto {valid}", [data, here]
-    enlarge = case.set_to(setting, bad[-1] + 1)
+        return f"map the ids onto {valid}", [data, here], ()
     lows = [f.ids.low for _, f in case.dataset.fields(op.id_input.source) if f.ids]
     if bad == [limit] and len(lows) > 2 * limit and min(lows) == 1:
-        help = f"the ids run from 1 to {limit}: subtract 1 from them, or {enlarge}"
-        return help, [data or here, setting.place, setting.used_at]
-    change_at = [setting.place, setting.used_at, data if samples else None, here]
-    return f"{enlarge}, or map the ids onto {valid}", change_at
+        help = f"the ids run from 1 to {limit}: subtract 1 from them, or {larger.help}"
+        return help, [data or here, larger.place, larger.used_at], larger.repairs
+    change_at = [larger.place, larger.used_at, data if samples else None, here]
+    return f"{larger.help}, or map the ids onto {valid}", change_at, larger.repairs
 
 
 def _in_dataset(case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...]) -> _Found:

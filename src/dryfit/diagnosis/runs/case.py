@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,13 +16,13 @@ from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Tested, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.history import ancestors
+from dryfit.lineage.history import ancestors, operations
 from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
 from dryfit.source.locate import Lines
 from dryfit.source.operands import operands_of
 from dryfit.source.project import Project
-from dryfit.source.sizes import Setting
+from dryfit.source.sizes import Size
 from dryfit.system import paths
 from dryfit.wording import shape_text
 
@@ -40,6 +40,10 @@ class Case:
     trace: Trace | None = None
     output: Tensor | None = None
     troubles: list[str] = field(default_factory=list)  # rules that failed, for `not_covered`
+    passed: Sequence[Trace] = ()  # a step for each way through the code that has passed
+    # What `measures` has worked out so far.
+    data_sizes: dict[int, Size] = field(default_factory=dict, init=False)
+    agreements: list[tuple[Size, Size]] | None = field(default=None, init=False)
 
     @property
     def op(self) -> Op | None:
@@ -49,10 +53,13 @@ class Case:
     def inputs(self) -> tuple[Tensor, ...]:
         return self.op.inputs if self.op else ()
 
-    @property
+    @cached_property
     def follows_a_step(self) -> bool:
-        """Whether earlier steps passed."""
-        return self.failure.moment.number > 0
+        """Whether earlier steps passed through the same layers, and not only through others."""
+        if self.failure.moment.number == 0 or self.op is None or not self.passed:
+            return self.failure.moment.number > 0
+        ran = _layers(tensor.op for trace in self.passed for tensor in trace.outputs if tensor.op)
+        return not ran or _layers([self.op, *operations(*self.inputs)]) <= ran
 
     @cached_property
     def lines(self) -> Lines:
@@ -178,10 +185,6 @@ class Case:
     def where(self, place: Place) -> str:
         return str(self.location(place))
 
-    def set_to(self, setting: Setting, value: object) -> str:
-        at = f" ({self.where(setting.place)})" if setting.place else ""
-        return f"set {setting.name}{at} to {value}"
-
     @property
     def raised_at(self) -> Place | None:
         return next(iter(self.failure.at or (self.op.at if self.op else ())), None)
@@ -198,3 +201,9 @@ class Case:
             parts: Mapping[Any, str] = cells.split(text) or {None: text}
             found |= {Location(self.path(file), 1, cell).unit: code for cell, code in parts.items()}
         return found
+
+
+def _layers(ops: Iterable[Op]) -> set[object]:
+    """Those with weights of their own."""
+    sized = (op.layer for op in ops if op.attrs.makes is not None and op.is_built_in)
+    return {(layer.name, layer.built_at) for layer in sized if layer}

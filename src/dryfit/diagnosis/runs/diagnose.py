@@ -30,11 +30,17 @@ class Candidate(NamedTuple):
 
 
 def explain(case: Case, names: Iterable[str] = CAUSES) -> Candidate | None:
-    """The first cause that the evidence supports; None if the failure is not about shapes."""
+    """The best cause that the evidence supports; None if the failure is not about shapes."""
+    return next(iter(ranked(case, names)), None)
+
+
+def ranked(case: Case, names: Iterable[str] = CAUSES) -> list[Candidate]:
+    """Every cause that the evidence supports, best first."""
     if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
-        return None
+        return []
     answers = ask({name: CAUSES[name].explain for name in names}, case, case.troubles)
-    return next((Candidate(case, CAUSES[n], _as_tested(case, found)) for n, found in answers), None)
+    found = [Candidate(case, CAUSES[name], diagnosis) for name, diagnosis in answers]
+    return [c._replace(diagnosis=_as_tested(case, c.diagnosis)) for c in found[:1]] + found[1:]
 
 
 def _as_tested(case: Case, found: Diagnosis) -> Diagnosis:

@@ -6,44 +6,10 @@ import itertools
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.graph import Layer, Op, Place, Tensor
-from dryfit.lineage.axes import Trail
+from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.lineage.history import operations
-from dryfit.source import flow, sizes
+from dryfit.source import flow
 from dryfit.source.locate import IMAGE_DECODERS, reads_a_file
-from dryfit.source.sizes import Setting
-
-
-def _layer_setting(case: Case, layer: Layer, role: str, value: int) -> Setting:
-    what = f"`{layer.arguments[role][0]}`" if role in layer.arguments else "the size"
-    setting = sizes.of_layer(case.project, layer, role, value)
-    return setting.or_called(f"{what} of {words.layer(layer)}")
-
-
-def op_setting(case: Case, op: Op, role: str, value: int) -> Setting:
-    """Where a size that an operation was given is set. `Layer` lists the roles."""
-    if op.layer is not None and op.layer.built_at and op.is_built_in:
-        return _layer_setting(case, op.layer, role, value)
-    setting = sizes.of_op(case.project, op, role, value)
-    return setting.or_called(f"the {value} given to {words.operation(op)}")
-
-
-def origin_setting(case: Case, trail: Trail) -> Setting:
-    """Where the size at the far end of a trail is set."""
-    size, tensor = trail.origin.size, trail.origin.tensor
-    if trail.maker is not None:
-        return op_setting(case, trail.maker, "makes", size)
-    if tensor.layer is not None and tensor.role == "declared":
-        return _layer_setting(case, tensor.layer, "takes", size)
-    stack = (trail.steps[-1].op.at if trail.steps else ()) or case.failure.at
-    return sizes.find(case.project, stack, size, []).or_called(f"the size {size}")
-
-
-def input_setting(case: Case, op: Op, wanted: Trail) -> Setting:
-    """Where the width that a layer or a weight expects of its input is set."""
-    if op.kind == "contract":
-        return origin_setting(case, wanted)
-    return op_setting(case, op, "takes", wanted.size)
 
 
 def data_origin(case: Case, tensor: Tensor) -> Place | None:

@@ -6,10 +6,12 @@ from collections import defaultdict
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.graph import Op
 from dryfit.lineage import grids
 from dryfit.lineage.axes import AxisStep
 from dryfit.lineage.grids import Grids
+from dryfit.source import search
 
 
 def grids_of(case: Case) -> Grids | None:
@@ -20,6 +22,15 @@ def grids_of(case: Case) -> Grids | None:
         return None
     pairs = [(a, b) for a, b in grids.spatial_pairs(case.pairs) if not case.counts_samples(b)]
     return Grids(pairs) if any(s.changes_size for a, _ in pairs for s in a.steps) else None
+
+
+def divisor(case: Case, found: Grids, stride: int) -> Measure | None:
+    """The stride by which the code that makes the targets divides their size."""
+    if not found.other_is_given or stride < 2:
+        return None
+    reached = [*case.lines.data_flow, *case.lines.flow_of_stack()]
+    size = search.divisor(case.project, reached, stride)
+    return Measure(size, "the stride", size.written[0].place) if size else None
 
 
 def named(case: Case, steps: list[AxisStep]) -> str:

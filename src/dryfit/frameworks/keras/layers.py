@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from dryfit.evidence.attributes import LayerCall
-from dryfit.evidence.graph import Layer, Stack, Tensor
+from dryfit.evidence.graph import Layer, Tensor
 from dryfit.frameworks.keras import private, translate
-from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import chain, keep_frames, note_on
 from dryfit.tracing.graph import arrays, operator_kinds
 from dryfit.tracing.graph.recorder import Call
+from dryfit.tracing.graph.scopes import Constructions
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -44,12 +44,12 @@ class Layers:
         self._always = not on_torch
         self._session = session
         self._recorder = session.recorder
-        self._built_at: SideTable[Stack] = SideTable()
+        self._built = Constructions()
         self._layers: SideTable[Layer] = SideTable()
 
     def note_construction(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         """A wrong size is fixed where the layer was built, which no traceback shows."""
-        self._built_at.set(layer, frames.user_stack())
+        self._built.note(layer)
         with self._recorder.paused():
             original(layer, *args, **kwargs)
 
@@ -57,13 +57,11 @@ class Layers:
         known = self._layers.get(layer)
         if known is not None:
             return known
-        built_at, arguments = (
-            self._built_at.get(layer) or (),
-            translate.constructor_arguments(layer),
-        )
+        built_at, scopes = self._built.of(layer)
+        arguments = translate.constructor_arguments(layer)
         name, kind = getattr(layer, "name", ""), type(layer).__name__
         built_in = translate.is_whole(layer) or kind == "InputLayer"
-        return self._layers.set(layer, Layer(name, kind, built_at, arguments, built_in))
+        return self._layers.set(layer, Layer(name, kind, built_at, arguments, built_in, scopes))
 
     def call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._records(args):

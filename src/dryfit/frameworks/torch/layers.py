@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from dryfit.evidence.graph import Layer, Stack, Tensor
+from dryfit.evidence.graph import Layer, Tensor
 from dryfit.frameworks.torch import private, translate
-from dryfit.tracing import frames
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Call
+from dryfit.tracing.graph.scopes import Constructions
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -20,14 +20,14 @@ from dryfit.tracing.side_table import SideTable
 class ModuleLayers:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._built_at: SideTable[Stack] = SideTable()
+        self._built = Constructions()
         self._layers: SideTable[Layer] = SideTable()
         session.patches.wrap(torch.nn.Module, "__init__", self._note_construction)
         session.patches.wrap(torch.nn.Module, "load_state_dict", self._blame_checkpoint)
 
     def _note_construction(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
         """A wrong width is fixed where the layer was built, which no traceback shows."""
-        self._built_at.set(module, frames.user_stack())
+        self._built.note(module)
         original(module, *args, **kwargs)
 
     def name_layers(self, module: Any) -> None:
@@ -35,18 +35,17 @@ class ModuleLayers:
             self.describe(part, name.replace(private.COMPILED_PREFIX, ""))
             # A copied layer was never constructed, so it takes the place of its owner.
             for child in part.children():
-                if self._built_at.get(child) is None:
-                    self._built_at.set(child, self._built_at.get(part) or ())
+                self._built.inherit(child, part)
 
     def describe(self, module: Any, name: str = "") -> Layer:
         known = self._layers.get(module)
         if known is not None:
             return known
-        kind, built_at = type(module).__name__, self._built_at.get(module) or ()
+        kind, (built_at, scopes) = type(module).__name__, self._built.of(module)
         plumbing = isinstance(module, torch.nn.Sequential) or kind.endswith("Loss")
         built_in = is_built_in(module) and not plumbing
         arguments = translate.constructor_arguments(module) if built_in else {}
-        return self._layers.set(module, Layer(name, kind, built_at, arguments, built_in))
+        return self._layers.set(module, Layer(name, kind, built_at, arguments, built_in, scopes))
 
     def by_id(self, identity: str) -> Layer | None:
         return next((layer for m, layer in self._layers.items() if str(id(m)) == identity), None)

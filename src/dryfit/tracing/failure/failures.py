@@ -28,6 +28,7 @@ from dryfit.tracing.failure.error_notes import (
     note_on,
 )
 from dryfit.tracing.graph.recorder import Call, Recorder
+from dryfit.tracing.graph.scopes import scopes_of
 from dryfit.tracing.output import Output
 from dryfit.tracing.steps import Step, Steps
 
@@ -111,6 +112,7 @@ class Failures:
             scoring=_first(notes, "scoring") or "",
             chosen_at=_first(notes, "chosen_at") or (),
             read_at=read_at,
+            scopes=() if in_graph else scopes_of(stack),
             variables=(
                 *frame_values.variables(
                     (frame for frame, _, _ in stack),
