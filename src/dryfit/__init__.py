@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dryfit.api.check import check
     from dryfit.api.explain import explain
+    from dryfit.api.fix import fix
     from dryfit.api.scan import scan
     from dryfit.api.watch import watch
     from dryfit.findings import Finding, Report, Sample, ShapeFault
 
-__all__ = ["Finding", "Report", "Sample", "ShapeFault", "check", "explain", "scan", "watch"]
+__all__ = ["Finding", "Report", "Sample", "ShapeFault", "check", "explain", "fix", "scan", "watch"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Verdict = Literal["fits", "partial", "faulty", "inconclusive"]
@@ -182,6 +182,21 @@ class UnfinishedReport(Report):
 
     def raise_for_faults(self) -> None:
         raise AssertionError(_gaps(self))
+
+
+class MendedReport(Report):
+    """What `fix` gives once it has written edits. The faults that they mend raise nothing."""
+
+    _left: Report
+
+    @classmethod
+    def of(cls, report: Report, unmended: tuple[Finding, ...]) -> MendedReport:
+        mended = cls(**vars(report))
+        object.__setattr__(mended, "_left", replace(report, findings=unmended))
+        return mended
+
+    def raise_for_faults(self) -> None:
+        self._left.raise_for_faults()
 
 
 class ShapeFault(AssertionError):

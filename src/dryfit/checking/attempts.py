@@ -11,22 +11,33 @@ import json
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dryfit.checking.interruption import Interruption
 from dryfit.errors import show_if_debugging
 from dryfit.evidence.plan import EVERY_STEP, Budget, Plan
-from dryfit.findings import Coverage, Report
+from dryfit.findings import Coverage, Finding, Report
 from dryfit.launch.launcher import Launcher
 from dryfit.report.live import Live
 from dryfit.report.outcome import Outcome
 
 if TYPE_CHECKING:
     from dryfit.checking.run_record import RunRecord
+    from dryfit.diagnosis.runs.diagnose import Candidate
+    from dryfit.evidence.run import Failure
 
 _WHILE_THE_SCRIPT_STARTS = ("dryfit.checking.verdict", "dryfit.report.terminal")
 _MOST_ATTEMPTS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Rehearsal:
+    """An outcome, with the evidence that a fix needs."""
+
+    outcome: Outcome
+    causes: Mapping[Finding, Candidate] = dataclasses.field(default_factory=dict)
+    failure: Failure | None = None  # also one that stayed in doubt
 
 
 def rehearse(
@@ -38,16 +49,22 @@ def rehearse(
     seed: int,
     ignore: Sequence[str],
     pictures: bool,
-) -> Outcome:
+    is_known: Callable[[Failure], object] = lambda _: False,
+) -> Rehearsal:
+    """A failure that `is_known` ends it at once, with no search for samples and no second try."""
+
+    def is_enough(record: RunRecord) -> bool:
+        return record.lead.failure is not None and bool(is_known(record.lead.failure))
+
     plan = _first_plan(full, seed)
     doubted, shortened, allowance, started = None, False, None, time.monotonic()
     for remaining in reversed(range(_MOST_ATTEMPTS)):
-        record = _attempt(launcher, plan, live, interruption, allowance, pictures=pictures)
+        record = _attempt(launcher, plan, live, interruption, allowance, is_enough, pictures)
         from dryfit.checking import retry
         from dryfit.checking.judgement import Judgement
         from dryfit.checking.verdict import Ended, conclude
 
-        may_go_on = remaining and not interruption.reason
+        may_go_on = remaining and not interruption.reason and not is_enough(record)
         if may_go_on and record.is_deadlocked and not plan.computes_all:
             # Their weights differ, so ranks can take different branches, as real ones would not.
             plan = dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
@@ -59,9 +76,11 @@ def rehearse(
             following = retry.next_plan(plan, *doubt, progress) if doubt else None
             if doubt is None or following is None or not may_go_on:
                 ended = Ended(interruption.reason, interruption.signalled, doubted, shortened)
-                return conclude(record, judgement, ended, launcher.guard, ignore)
+                outcome = conclude(record, judgement, ended, launcher.guard, ignore)
+                unsettled: Failure | None = None if outcome.report.verdict == "fits" else doubted
+                return Rehearsal(outcome, judgement.causes, record.failure or unsettled)
         except Exception as error:
-            return _own_bug(record, launcher.guard, error)
+            return Rehearsal(_own_bug(record, launcher.guard, error))
         doubted, shortened, plan = doubt[0], bool(progress.shortened_passes), following
         allowance = allowance or time.monotonic() - started + plan.budget.retry
         live.say("running the script again, with more of its steps computed")
@@ -74,7 +93,7 @@ def _attempt(
     live: Live,
     interruption: Interruption,
     seconds: float | None,
-    *,
+    is_enough: Callable[[RunRecord], bool],
     pictures: bool,
 ) -> RunRecord:
     with launcher.start(plan.to_json()) as child:
@@ -82,7 +101,7 @@ def _attempt(
             importlib.import_module(module)
         from dryfit.checking.monitor import follow
 
-        record = follow(child, live, interruption, plan.budget, seconds)
+        record = follow(child, live, interruption, plan.budget, seconds, is_enough)
         if pictures:  # now, before the guard drops the files that the script made
             from dryfit.checking.pictures import take_pictures
 

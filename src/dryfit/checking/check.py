@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from dryfit.checking.attempts import rehearse
-from dryfit.checking.interruption import interruptible
+from dryfit.checking.attempts import Rehearsal, rehearse
+from dryfit.checking.interruption import Interruption, interruptible
 from dryfit.diagnosis.names import require_known
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.findings import Coverage, Report
-from dryfit.launch.command import resolve
+from dryfit.launch.command import Command, resolve
 from dryfit.launch.launcher import Launcher
 from dryfit.report.live import Live
 from dryfit.report.outcome import Outcome
+
+if TYPE_CHECKING:
+    from dryfit.evidence.run import Failure
 
 
 @dataclass(frozen=True)
@@ -34,28 +39,54 @@ class Options:
         require_known(self.ignore)
 
 
-def run_check(words: Sequence[str], module: bool, options: Options, live: Live) -> Outcome:
-    try:
-        command = resolve(words[0], words[1:], module=module)
-    except ScriptSyntaxError as error:
-        live.say(str(error))
-        report = Report("inconclusive", coverage=Coverage(not_covered=(f"everything: {error}",)))
-        return Outcome(report, ran=False)
-    launcher = Launcher(
-        command, guard=options.guard, allow_write=options.allow_write, on_output=live.output
-    )
-    with interruptible(options.time_limit) as interruption, launcher:
-        for caveat in launcher.caveats:
-            live.say(caveat)
-        outcome = rehearse(
-            launcher,
+class Stage:
+    """A script that is ready to be rehearsed, as often as needed."""
+
+    def __init__(self, command: Command, options: Options, live: Live) -> None:
+        self.command, self._options = command, options
+        self.launcher = Launcher(
+            command, guard=options.guard, allow_write=options.allow_write, on_output=live.output
+        )
+        self.interruption = Interruption()
+        self._live = live
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with interruptible(self._options.time_limit) as self.interruption, self.launcher:
+            for caveat in self.launcher.caveats:
+                self._live.say(caveat)
+            yield
+
+    def rehearse(
+        self, live: Live, is_known: Callable[[Failure], object] = lambda _: False
+    ) -> Rehearsal:
+        options = self._options
+        return rehearse(
+            self.launcher,
             live,
-            interruption,
+            self.interruption,
             full=options.full,
             seed=options.seed,
             ignore=options.ignore,
             pictures=options.pictures,
+            is_known=is_known,
         )
-        writes = launcher.real_writes()
-    live.finish(outcome)
-    return replace(outcome, writes=writes)
+
+
+def run_check(words: Sequence[str], module: bool, options: Options, live: Live) -> Outcome:
+    try:
+        stage = Stage(resolve(words[0], words[1:], module=module), options, live)
+    except ScriptSyntaxError as error:
+        return not_run(error, live)
+    with stage.opened():
+        rehearsal = stage.rehearse(live)
+        writes = stage.launcher.real_writes()
+    live.finish(rehearsal.outcome)
+    repairable = any(candidate.diagnosis.repairs for candidate in rehearsal.causes.values())
+    return replace(rehearsal.outcome, writes=writes, repairable=repairable)
+
+
+def not_run(error: ScriptSyntaxError, live: Live) -> Outcome:
+    live.say(str(error))
+    report = Report("inconclusive", coverage=Coverage(not_covered=(f"everything: {error}",)))
+    return Outcome(report, ran=False)

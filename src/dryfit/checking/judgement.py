@@ -23,6 +23,7 @@ class Judgement:
         self._record = record
         self._base = record.case()
         self.crash: Candidate | None = None
+        self.causes: dict[Finding, Candidate] = {}  # what `findings` made each finding from
         # A failure that replay may have caused, with the cause that it would have had.
         self.doubt: tuple[Failure, Candidate | None] | None = None
         self._swallowed: list[tuple[Swallowed, Candidate, Progress]] = []
@@ -60,6 +61,7 @@ class Judgement:
             dropped = finding.severity == "warning" and self._is_ignored(candidate, ignored)
             if not dropped and not sites & explained:
                 found.setdefault((finding.cause, finding.change_at[:1]), finding)
+                self.causes[finding] = candidate
             explained |= sites
         return tuple(sorted(found.values(), key=lambda finding: finding.severity != "error"))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from dryfit.checking import retry
@@ -19,13 +20,18 @@ from dryfit.report.live import Live
 
 
 def follow(
-    child: Child, live: Live, interruption: Interruption, budget: Budget, seconds: float | None
+    child: Child,
+    live: Live,
+    interruption: Interruption,
+    budget: Budget,
+    seconds: float | None,
+    is_enough: Callable[[RunRecord], bool],
 ) -> RunRecord:
     record = RunRecord(Reader(child.evidence_folder))
     monitor = Monitor(record, live, budget, seconds)
     while (status := child.wait(budget.poll)) is None:
         record.update()
-        if interruption.reason or monitor.is_over():
+        if interruption.reason or is_enough(record) or monitor.is_over():
             child.stop()
             break
     record.update()

@@ -12,7 +12,7 @@ from dryfit.errors import UsageError
 from dryfit.report.text import printable
 
 _WRONG_USAGE = 2
-_COMMANDS = ("check", "run", "scan", "explain", "causes")
+_COMMANDS = ("check", "fix", "run", "scan", "explain", "causes")
 
 
 class _LazyGroup(click.Group):

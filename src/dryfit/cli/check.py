@@ -53,4 +53,8 @@ def command(
         from dryfit.report.terminal import show_report  # Rich is slow to import
 
         show_report(outcome, sys.stdout)
+        if outcome.repairable:
+            click.echo(
+                "next: run it again as `dryfit fix`, to try edits in scratch and get a patch"
+            )
     shared.finish(outcome, destinations, strict=strict, as_json=as_json)

@@ -6,9 +6,11 @@ what the user meant, so a repair that rests on a guess must say so in `assumes`.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dryfit.evidence.graph import Op, Shape, Stack, Tensor
+from dryfit.evidence.data import Field
+from dryfit.evidence.graph import Op, Place, Shape, Stack, Tensor
 from dryfit.evidence.spans import Span
 
 
@@ -49,7 +51,10 @@ class SetKeyword(Repair):
 
     op: Op
     keyword: str
-    to: str
+    to: str  # as Python
+
+
+# Axes
 
 
 @dataclass(frozen=True)
@@ -74,20 +79,142 @@ class DropAxis(Repair):
 
 @dataclass(frozen=True)
 class Flatten(Repair):
-    """Merge all axes but the batch's."""
+    """Merge all axes but the batch's, before the operation that takes the tensor."""
 
     tensor: Tensor
+    before: Op
+
+
+@dataclass(frozen=True)
+class RemoveOperation(Repair):
+    """Use an operation's first input in place of its result."""
+
+    op: Op
+
+
+@dataclass(frozen=True)
+class KeepBatchAxis(Repair):
+    """Have a reshape give one row for each sample."""
+
+    op: Op
+
+
+@dataclass(frozen=True)
+class PermuteBeforeReshape(Repair):
+    op: Op
+    order: Shape
+
+
+@dataclass(frozen=True)
+class NameSqueezedAxes(Repair):
+    at: Place
+    axes: Shape
+
+
+# Losses
+
+
+@dataclass(frozen=True)
+class SwapLoss(Repair):
+    """Use the form of the loss that takes class ids, or the one that takes one-hot rows."""
+
+    to_ids: bool
+
+
+@dataclass(frozen=True)
+class EncodeTargets(Repair):
+    target: Tensor
+    classes: int | None  # for one-hot rows; None turns rows into ids
+
+
+# Batches
+
+
+@dataclass(frozen=True)
+class DropLastBatch(Repair):
+    loader: Stack
+
+
+@dataclass(frozen=True)
+class KeepLastBatch(Repair):
+    """Round a number of batches up, or stop dropping the short one."""
+
+    at: Place
+
+
+@dataclass(frozen=True)
+class ReadBatchSize(Repair):
+    """Read one of the sizes that an operation states from a tensor of the batch."""
+
+    op: Op
+    axis: int  # of the operation's result
+
+
+@dataclass(frozen=True)
+class Concatenate(Repair):
+    """Join along the first axis in place of stacking."""
+
+    op: Op
+
+
+@dataclass(frozen=True)
+class FoldIntoBatch(Repair):
+    """Merge the first two axes of each of a batch's tensors."""
+
+
+@dataclass(frozen=True)
+class PadBatches(Repair):
+    fields: tuple[Field, ...]  # of one sample
+    varying: tuple[str, ...]  # the keys whose length varies
+
+
+@dataclass(frozen=True)
+class FreeAxes(Repair):
+    """Put None on these axes of a declared shape."""
+
+    at: Place
+    declared: Shape
+    axes: Shape
+
+
+@dataclass(frozen=True)
+class DeclareSignature(Repair):
+    """Give Keras these shapes, by key, so that it infers none."""
+
+    op: Op
+    specs: Mapping[str, Shape]
+
+
+# Samples
 
 
 @dataclass(frozen=True)
 class ConvertSample(Repair):
     """Bring the odd samples to the usual shape, where they are loaded."""
 
+    at: Place | None  # where they are read
     usual: Shape
     odd: tuple[Shape, ...]
     key: str = ""
 
 
 @dataclass(frozen=True)
-class DropLastBatch(Repair):
-    loader: Stack
+class TurnUpright(Repair):
+    """Apply a photo's EXIF rotation as it is opened."""
+
+    at: Place | None
+
+
+@dataclass(frozen=True)
+class DecodeAs(Repair):
+    """Decode bytes with a dtype that is this many times as wide."""
+
+    op: Op
+    times: float
+
+
+@dataclass(frozen=True)
+class AllowEmpty(Repair):
+    """Let a sample with an axis of length 0 through."""
+
+    fields: tuple[Field, ...]  # of a sample that is not empty

@@ -29,6 +29,8 @@ class RunConfig(NamedTuple):
     # The rest is for the portable guard.
     catches_native_writes: bool = False
     hides_new_files: bool = False  # from a real run that is at work in the same folder
+    # For either guard, in a trial: the real paths of the files that it sees with other content.
+    edited: Sequence[str] = ()
 
     @property
     def is_real(self) -> bool:
@@ -46,6 +48,11 @@ class RunConfig(NamedTuple):
     @property
     def layers(self) -> str:
         return os.path.join(self.folder, "layers")
+
+    @property
+    def copies(self) -> str:
+        """Holds the files that stand for the user's, each under its whole path."""
+        return os.path.join(self.shared, "copies")
 
     def cache_entry(self, path: str) -> str | None:
         """The library's own file or folder in a mixed cache that `path` is, or lies under."""

@@ -25,11 +25,13 @@ _STORES = (
 
 def install_guards(run: RunConfig) -> None:
     if run.guard == "portable":
+        from dryfit.guard import edited
         from dryfit.guard.libraries import databases, hdf5
         from dryfit.guard.portable import files, stdlib
 
         view = files.Files(run)
         stdlib.install(view)
+        edited.show_copies(view)
         routes = Routes(run, view)
         native.install(routes)
         databases.install(view)

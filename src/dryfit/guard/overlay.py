@@ -66,6 +66,8 @@ class View:
                 self._add(path)
         self._pass_sockets_and_pipes()
         self._open_allowed()
+        for path in self._run.edited:  # a mount, since a write might land in an open folder
+            linux.bind(self._run.copies + path, self.root + path)
 
     def _test_scratch(self) -> None:
         """Otherwise every folder would fail to be overlaid, and end up read-only."""

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dryfit.errors import UsageError
 from dryfit.evidence.writes import RealWrites
 from dryfit.guard.caches import find_caches
 from dryfit.guard.config import RunConfig
+from dryfit.guard.edited import make_copies
 from dryfit.guard.portable.other_runs import find_other_run
 from dryfit.guard.real_writes import OpenPlaces
 from dryfit.guard.scratch import Scratch, remove_tree
@@ -55,6 +57,7 @@ class Launcher:
         self._caches = find_caches()
         self._catches_native_writes = self._hides_new_files = False
         self._written: list[str] = []
+        self._edited: Mapping[str, bytes] = {}
         self._on_output = on_output
         self._cleanup = contextlib.ExitStack()
 
@@ -83,6 +86,15 @@ class Launcher:
             child.close()
             self._written += child.written
 
+    def start_trials(self, edited: Mapping[str, bytes], args: Sequence[str]) -> None:
+        """From now on, the script sees this content at these real paths, and gets these arguments.
+
+        An edit may be wrong, so nothing that it makes is kept, and its output is not shown.
+        """
+        self._edited = edited
+        self._command = dataclasses.replace(self._command, args=tuple(args))
+        self._allowed, self._allowed_urls, self._on_output = [], [], lambda _: None
+
     def real_writes(self) -> RealWrites:
         """What the runs so far have changed for real."""
         changed, unsearched = self._open_places.compare()
@@ -103,12 +115,14 @@ class Launcher:
             likely=self._likely_outputs(),
             catches_native_writes=self._catches_native_writes,
             hides_new_files=self._hides_new_files,
+            edited=list(self._edited),
         )
 
     def _new_run(self, guard: str) -> RunConfig:
         run = self._config(tempfile.mkdtemp(prefix="run-", dir=self._scratch.path), guard)
         for folder in (run.evidence, run.shared, run.layers):
             os.mkdir(folder)
+        make_copies(run, self._edited)
         run.save()
         return run
 

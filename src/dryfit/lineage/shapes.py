@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from dryfit.evidence.attributes import Spatial
@@ -52,10 +53,22 @@ def without(shape: Shape, axis: int) -> Shape:
     return (*shape[:axis], *shape[axis + 1 :])
 
 
+def moving(rank: int, source: int, target: int) -> Shape:
+    """The permutation that moves one axis."""
+    rest = [axis for axis in range(rank) if axis != source]
+    return (*rest[:target], source, *rest[target:])
+
+
 def order_between(have: Shape, want: Shape) -> Shape | None:
     """The permutation that turns one shape into the other, moving as little as it can."""
     if len(have) != len(want):
         return None
+    # Moving one axis keeps the others in order, so the sides of a square are not swapped.
+    moves = itertools.product(reversed(range(len(have))), range(len(have)))
+    for moved in (tuple(range(len(have))), *(moving(len(have), *move) for move in moves)):
+        if all(size in (ANY, have[axis]) for axis, size in zip(moved, want, strict=True)):
+            if moved[:1] in ((), (0,)):
+                return moved
     order: list[int | None] = [n if want[n] == have[n] else None for n in range(len(want))]
     for position, size in enumerate(want):
         if order[position] is None and size != ANY:

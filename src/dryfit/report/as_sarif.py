@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dryfit.findings import Finding, Location, Operand, Sample
+from dryfit.findings import Finding, Fix, Location, Operand, Sample
 from dryfit.report import phrases
 from dryfit.report.notebook_lines import line_in_file
 from dryfit.report.outcome import Outcome
@@ -40,6 +40,7 @@ def render(outcome: Outcome) -> str:
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": finished, "toolExecutionNotifications": gaps}],
+        "columnKind": "unicodeCodePoints",
         "results": [_result(finding, causes.index(finding.cause)) for finding in report.findings],
         "properties": {"verdict": report.verdict},
     }
@@ -70,6 +71,31 @@ def _result(finding: Finding, rule: int) -> Json:
         "locations": places[:1],
         "relatedLocations": [{"id": n, **place} for n, place in enumerate(places[1:], 1)],
         **({"codeFlows": flows} if flows else {}),
+        **({"fixes": [fix]} if (fix := _fix(finding.fix)) else {}),
+    }
+
+
+def _fix(fix: Fix | None) -> Json | None:
+    """SARIF has no way to change a flag, or a cell inside a notebook's JSON."""
+    if fix is None or not fix.proven or not fix.edits or any(edit.cell for edit in fix.edits):
+        return None
+    changes: dict[str, list[Json]] = {}
+    for edit in fix.edits:
+        region = {
+            "startLine": edit.line,
+            "startColumn": edit.column + 1,
+            "endLine": edit.end_line,
+            "endColumn": edit.end_column + 1,
+        }
+        replacement = {"deletedRegion": region, "insertedContent": {"text": edit.text}}
+        changes.setdefault(edit.file, []).append(replacement)
+    return {
+        "description": _message(phrases.fix_text(fix)),
+        "artifactChanges": [
+            {"artifactLocation": {"uri": _uri(file)}, "replacements": replacements}
+            for file, replacements in changes.items()
+        ],
+        "properties": {"safe": fix.safe},
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import time
 from contextlib import suppress
 from typing import TextIO
@@ -27,6 +28,12 @@ class Live:
         self._started = time.monotonic()
         self._at_line_start = True
         self._script_spoke = False
+
+    def for_trials(self) -> Live:
+        """One that shows only the progress line."""
+        silent = Live(io.StringIO(), io.StringIO())
+        silent.progress = self.progress  # type: ignore[method-assign]
+        return silent
 
     def output(self, chunk: bytes) -> None:
         text = self._decoder.decode(chunk)

@@ -8,8 +8,17 @@ import json.scanner
 from typing import Any
 
 
-class _Placed(str):
+class Placed(str):
+    """A string of a JSON text, with the offsets of its literal there."""
+
+    start: int
     end: int
+
+
+def source_strings(text: str, cell: int) -> list[Placed]:
+    """Raises ValueError, LookupError or TypeError if a notebook's text has no such cell."""
+    source = _with_positions(text)["cells"][cell - 1]["source"]
+    return [source] if isinstance(source, Placed) else list(source)
 
 
 def line_in_file(path: str, cell: int, line: int) -> int | None:
@@ -17,9 +26,7 @@ def line_in_file(path: str, cell: int, line: int) -> int | None:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
-        source = _with_positions(text)["cells"][cell - 1]["source"]
-        pieces: Any = [source] if isinstance(source, str) else source
-        for piece in pieces:
+        for piece in source_strings(text, cell):
             line -= piece.count("\n")
             if line < 1 or (line == 1 and piece and not piece.endswith("\n")):
                 return text.count("\n", 0, piece.end) + 1
@@ -31,8 +38,8 @@ def line_in_file(path: str, cell: int, line: int) -> int | None:
 def _with_positions(text: str) -> Any:
     def parse_string(*arguments: Any) -> tuple[str, int]:
         value, end = json.decoder.scanstring(*arguments)  # type: ignore[attr-defined]
-        placed = _Placed(value)
-        placed.end = end
+        placed = Placed(value)
+        placed.start, placed.end = arguments[1] - 1, end
         return placed, end
 
     decoder: Any = json.JSONDecoder()

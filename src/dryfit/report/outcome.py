@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dryfit.evidence.writes import RealWrites
-from dryfit.findings import Report
+from dryfit.findings import Finding, Report
 
 if TYPE_CHECKING:
     from dryfit.report.pictures import Pictures
@@ -23,11 +23,13 @@ class Outcome:
     remarks: tuple[str, ...] = ()  # on how dryfit was used, as opposed to what it found
     pictures: Pictures | None = None  # where they had to be taken while the files existed
     writes: RealWrites | None = None  # known after a check
+    repairable: bool = False  # `dryfit fix` has something to try
+    diffs: Mapping[Finding, str] = field(default_factory=dict)  # of each finding's fix
+    unmended: tuple[Finding, ...] | None = None  # the findings that remain, once edits are written
 
     def status(self, *, strict: bool = False) -> int:
         verdict = self.report.verdict
         if verdict == "inconclusive" or (verdict == "partial" and self.cut_short):
             return 3
-        return int(
-            verdict == "faulty" or (strict and (verdict == "partial" or bool(self.report.findings)))
-        )
+        left = self.report.findings if self.unmended is None else self.unmended
+        return int(verdict == "faulty" or (strict and (verdict == "partial" or bool(left))))

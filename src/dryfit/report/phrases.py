@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from dryfit.findings import Finding, Operand, Report, Sample, When
+from dryfit.findings import Finding, Fix, Operand, Report, Sample, When
 from dryfit.wording import counted
 
 _PHASES = {
@@ -60,3 +60,9 @@ def _positions(code: str, text: str | None) -> list[int]:
     pattern = re.escape((text or "").replace('"', "'"))
     found = re.finditer(rf"(?<![\w.]){pattern}(?!\w)", code.replace('"', "'")) if text else ()
     return [match.start() for match in found][-4:]
+
+
+def fix_text(fix: Fix) -> str:
+    if not fix.proven:
+        return "not proven, since the script then meets another fault"
+    return "proven and safe" if fix.safe else "proven, but it rests on a guess"

@@ -8,7 +8,7 @@ if a sequence layer reads the batch axis as time, which raises no error either.
 
 from __future__ import annotations
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
@@ -63,6 +63,7 @@ def _channels_first(case: Case, op: Op, mismatch: Mismatch) -> Diagnosis | None:
         _permuting((0, 2, 3, 1), image.shape),
         [*(image.layer.built_at[:1] if image.layer else ()), case.lines.data],
         [f"it is taken for {origin.size} rows of {image.shape[3]} channels"],
+        repairs=[repairs.Permute(image, (0, 2, 3, 1))],
     )
 
 
@@ -81,6 +82,7 @@ def _batch_first(case: Case, op: Op, state: Tensor, wanted: Tensor) -> Diagnosis
         _SET_BATCH_FIRST.format(batch_axis == 1),
         [op.place, case.raised_at],
         [f"{case.shown(state)}, and the layer wants {shape_text(wanted.shape)}"],
+        repairs=[_other_layout(op, "the input is laid out as meant; if not, transpose it")],
     )
 
 
@@ -102,6 +104,7 @@ def _for_layer(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis |
         _permuting(order, given.shape),
         [data, case.raised_at, entry, places.definition_of(case, given)],
         [f"it reads {read.size} there, which is {words.origin(read)}"],
+        repairs=[_permutation(given, order)],
     )
 
 
@@ -132,6 +135,7 @@ def _class_axis(case: Case, op: Op, scores: Tensor, target: Tensor) -> Diagnosis
                 f"on the scores, {_permuting(order, scores.shape)}",
                 [case.lines.chosen_loss or case.raised_at, places.definition_of(case, scores)],
                 [case.shown(target)],
+                repairs=[_permutation(scores, order)],
             )
     return None
 
@@ -142,11 +146,13 @@ def _for_operands(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
     order = shapes.order_between(left.shape, right.shape)
     if order is None or ANY in left.shape:
         return None
+    inverse = tuple(map(order.index, range(len(order))))
     made = (places.definition_of(case, tensor) for tensor in (left, right))
     return Diagnosis(
         f"{case.shown(left)} and {case.shown(right)}: the same sizes in another order",
         f"on {case.name(left)}, {_permuting(order, left.shape)}",
         [None if left.learned else case.lines.data, case.raised_at, *made],
+        repairs=[_permutation(left, order), _permutation(right, inverse)],
     )
 
 
@@ -157,6 +163,7 @@ def _transposed_factor(case: Case, left: Tensor, right: Tensor) -> Diagnosis | N
         f"{case.shown(left)} and {case.shown(right)}: the second needs transposing",
         f"swap the last two axes of {case.name(right)}",
         [case.raised_at, places.definition_of(case, right)],
+        repairs=[repairs.Permute(right, shapes.moving(right.ndim, right.ndim - 1, right.ndim - 2))],
     )
 
 
@@ -180,7 +187,23 @@ def suspect(case: Case) -> Diagnosis | None:
         _SET_BATCH_FIRST.format(batch_axis == 1),
         [op.place, *op.at[:1]],
         [f"its input is {shape_text(given.shape)}, and it reads axis {batch_axis} as the batch"],
+        repairs=[_other_layout(op, "")],
     )
+
+
+def _other_layout(op: Op, assumes: str) -> repairs.SetKeyword:
+    batch_first = op.get(LayerCall).batch_axis == 1
+    return repairs.SetKeyword(op, "batch_first", str(batch_first), assumes=assumes)
+
+
+def _permutation(tensor: Tensor, order: Shape) -> repairs.Permute:
+    """A size can fit by chance, so only the usual moves of a channel or class axis are safe."""
+    last = tensor.ndim - 1
+    usual = (shapes.moving(tensor.ndim, last, 1), shapes.moving(tensor.ndim, 1, last))
+    moved = tensor.shape[last if order == usual[0] else 1]
+    is_plain = order in usual and last > 1 and tensor.shape[1:].count(moved) == 1
+    guess = "" if is_plain else "the axes are out of order, and their sizes do not fit by chance"
+    return repairs.Permute(tensor, order, assumes=guess)
 
 
 def _permuting(order: Shape, shape: Shape) -> str:

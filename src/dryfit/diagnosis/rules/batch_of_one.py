@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import ast
 
-from dryfit.diagnosis import advice, words
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs import offenders, places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall, Reshape
+from dryfit.evidence.graph import Place
 from dryfit.lineage.history import ancestors
 from dryfit.source import flow
 from dryfit.source.project import called_name
@@ -43,6 +44,7 @@ def explain(case: Case) -> Diagnosis | None:
             "or use a norm that ignores the batch, such as GroupNorm",
             [case.lines.batching, case.lines.entry, op.place],
             [_leftover(case)],
+            repairs=restructuring.dropping(case) if case.failure.moment.phase == "train" else (),
         )
     return _traced_squeeze(case) or _written_squeeze(case)
 
@@ -57,6 +59,7 @@ def _traced_squeeze(case: Case) -> Diagnosis | None:
             continue
         before = tensor.op.inputs[0].shape
         if before[:1] == (1,) or (case.batch.size == 1 and 1 in before):
+            ones = tuple(axis for axis, size in enumerate(before) if size == 1)[1:]
             return Diagnosis(
                 "`squeeze()` drops the batch axis of a batch of 1: "
                 f"{shape_text(before)} becomes {shape_text(tensor.shape)}",
@@ -64,6 +67,7 @@ def _traced_squeeze(case: Case) -> Diagnosis | None:
                 [places.users_line(case, tensor.op), case.lines.batching],
                 [_leftover(case)],
                 [] if case.batch.rows else offenders.of_this_batch(case, "alone in its batch"),
+                repairs=[repairs.NameSqueezedAxes(at, ones) for at in tensor.op.at[:1]],
             )
     return None
 
@@ -86,7 +90,23 @@ def _written_squeeze(case: Case) -> Diagnosis | None:
         ["earlier steps passed, and this one has an axis fewer"],
         offenders.of_this_batch(case, "gives a batch of 1"),
         samples_complete=False,
+        repairs=_namings(case, place),
     )
+
+
+def _namings(case: Case, place: Place) -> list[repairs.Repair]:
+    """NumPy refuses a wrong axis, but PyTorch leaves it in place without a word."""
+    samples = (
+        f for among in case.datasets().values() for row in among.rows[:1] for f in row.fields
+    )
+    in_data = [-1] * any(field.shape[-1:] == (1,) for field in samples)
+    calls = (ast.unparse(call.func) for call in case.project.calls_at(place))
+    is_checked = any(name in ("np.squeeze", "numpy.squeeze") for name in calls)
+    guess = "this is the axis of one that was meant"
+    return [
+        repairs.NameSqueezedAxes(place, (n,), assumes="" if is_checked or n in in_data else guess)
+        for n in dict.fromkeys((*in_data, 1, -1, 2))
+    ]
 
 
 def _is_bare_squeeze(node: ast.AST) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, offenders
+from dryfit.diagnosis.runs import datasets, offenders, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import messages
 from dryfit.findings import Sample
@@ -63,6 +63,7 @@ def explain(case: Case) -> Diagnosis | None:
         [_why(case, trail) for trail in zeros[:1]],
         datasets.in_order(_empty_samples(case, keys)) or suspects,
         case.dataset.complete,
+        repairs=restructuring.for_empty(case),
     )
 
 

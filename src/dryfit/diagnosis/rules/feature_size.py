@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
@@ -72,7 +72,11 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
     message = f"{name} is built for {wanted.size} {unit}, but gets {size}"
     if given.having("windowed") and op.kind != "window":
         flatten = "flatten or pool the grid before this layer, which acts on the last axis alone"
-        return Diagnosis(message, flatten, [own.place, own.used_at, case.raised_at], notes)
+        at, flat = (
+            [own.place, own.used_at, case.raised_at],
+            restructuring.flattening(op, given.tensor),
+        )
+        return Diagnosis(message, flatten, at, notes, repairs=[flat])
     if own.is_contradicted and other.repairs:
         own, other = other, own
     second = other.place if other.repairs and is_written else None

@@ -6,9 +6,11 @@ batch of the epoch, or a validation batch, is smaller.
 
 from __future__ import annotations
 
-from dryfit.diagnosis import advice, words
+from dataclasses import replace
+
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places
+from dryfit.diagnosis.runs import measures, places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
@@ -54,6 +56,7 @@ def _split_evenly(case: Case, op: Op) -> Diagnosis | None:
         f"drop the last batch, or pad it to a multiple of {parts}",
         [case.raised_at, case.lines.batching, *case.failure.at[1:]],
         [f"earlier batches were reshaped to {shape_text(target)} without trouble", _leftover(case)],
+        repairs=restructuring.dropping(case),
     )
 
 
@@ -70,6 +73,7 @@ def _stacked_results(case: Case, op: Op) -> Diagnosis | None:
         advice.CONCATENATE,
         [case.raised_at],
         [words.leftover(sum(shape[0] for shape in shapes), full[0])],
+        repairs=[repairs.Concatenate(op)],
     )
 
 
@@ -82,7 +86,8 @@ def _in_reshape(case: Case, failed: Op) -> Diagnosis | None:
         if target and size in op.inputs[0].shape and size not in target:
             if usual in target or (op is failed and target[0] > 0 and target[0] % usual == 0):
                 made_at = places.users_line(case, op)
-                return _diagnosis(case, size, usual, words.operation(op), made_at)
+                found = _diagnosis(case, size, usual, words.operation(op), made_at)
+                return _reading(found, op, target.index(usual)) if usual in target else found
     return None
 
 
@@ -109,6 +114,7 @@ def _ring_buffer(case: Case, size: int, room: int) -> Diagnosis:
         "pass `drop_last=True` to the loader, or let the write wrap round the buffer's end",
         [case.lines.batching, case.raised_at],
         [note, _leftover(case)],
+        repairs=restructuring.dropping(case),
     )
 
 
@@ -130,7 +136,7 @@ def _made_for(case: Case, op: Op, size: int, other: Trail) -> Diagnosis:
     stated, actual, usual = other.size, case.batch.size, case.batch.usual_size
     if actual and usual and size * usual == stated * actual:
         size, stated = actual, usual
-    return _diagnosis(case, size, stated, holder, made_at)
+    return _read_at_origin(_diagnosis(case, size, stated, holder, made_at), other)
 
 
 def _stale_state(case: Case, op: Op) -> Diagnosis | None:
@@ -149,7 +155,8 @@ def _stale_state(case: Case, op: Op) -> Diagnosis | None:
     callers = (
         at for at in (state.maker.at[1:2] if state.maker else ()) if at not in case.failure.at
     )
-    return _diagnosis(case, wanted.size, state.size, "the hidden state", made_at, *callers)
+    found = _diagnosis(case, wanted.size, state.size, "the hidden state", made_at, *callers)
+    return _read_at_origin(found, state)
 
 
 def _diagnosis(
@@ -161,7 +168,19 @@ def _diagnosis(
         advice.SIZE_FROM_BATCH + dropping,
         [made_at, case.lines.batching if dropping else None, *more, case.raised_at],
         [_leftover(case)],
+        repairs=restructuring.dropping(case) if size < stated else (),
     )
+
+
+def _read_at_origin(found: Diagnosis, stated: Trail) -> Diagnosis:
+    is_written = stated.maker is not None and stated.ending in ("created", "regrouped")
+    return (
+        _reading(found, stated.maker, stated.origin.index) if stated.maker and is_written else found
+    )
+
+
+def _reading(found: Diagnosis, op: Op, axis: int) -> Diagnosis:
+    return replace(found, repairs=[repairs.ReadBatchSize(op, axis), *found.repairs])
 
 
 def _leftover(case: Case) -> str | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders
 from dryfit.diagnosis.runs.case import Case
@@ -50,12 +50,17 @@ def explain(case: Case) -> Diagnosis | None:
         return None  # it fits none of the data, or all but a few odd samples
     varying = {trail.axis.index for trail, _ in case.pairs}
     fitting = tuple(ANY if n in varying else size for n, size in enumerate(frozen.tensor.shape))
+    proposed: list[repairs.Repair]
     if inferred:
+        specs = {**(signature.specs or {}), key: fitting}
+        proposed = [repairs.DeclareSignature(op, specs)]
         source, help, change_at = _inferred(case, op, frozen, {key: fitting})
     else:
         source = f"the signature declares {shape_text(frozen.tensor.shape)}"
         help = f"declare it as `{words.tensor_spec(fitting)}`, or pad the data to one size"
         change_at = [_spec_place(case, op, frozen.size), op.place]
+        axes = tuple(sorted(varying))
+        proposed = [repairs.FreeAxes(at, frozen.tensor.shape, axes) for at in change_at[:1] if at]
     counts = [f"{size} ({counted(n, 'sample')})" for size, n in sorted(sizes.items())]
     return Diagnosis(
         f"axis {axis} of {words.data_key(key)} is fixed at {frozen.size}, "
@@ -63,6 +68,7 @@ def explain(case: Case) -> Diagnosis | None:
         help,
         change_at,
         [source, f"the data has sizes {words.listed(counts)}" if len(sizes) > 1 else None],
+        repairs=proposed,
     )
 
 

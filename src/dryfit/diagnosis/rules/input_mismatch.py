@@ -8,7 +8,7 @@ from __future__ import annotations
 from dryfit.diagnosis import words
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import ANY, Op, Tensor
@@ -88,7 +88,7 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
         help,
         change_at,
         [words.size_note(trail), f"the expected shape is {shape_text(wanted.shape)}"],
-        repairs=repairs,
+        repairs=[*restructuring.for_input(case, op, given, wanted.shape), *repairs],
     )
 
 
@@ -117,4 +117,5 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
             f"the expected shape is {shape_text(wanted.shape)}" if is_stated else None,
             f"{words.operation(dropper)} dropped an axis" if dropper else None,
         ],
+        repairs=list(restructuring.for_input(case, op, given, wanted.shape)),
     )

@@ -6,7 +6,7 @@ Optax's `*_with_integer_labels` take ids only.
 
 from __future__ import annotations
 
-from dryfit.diagnosis import advice, words
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Loss
@@ -56,7 +56,17 @@ def _diagnosis(
         # A library's model picks its loss by an option, and the failing line is not the user's.
         chosen = next(iter(case.project.places_of_key("problem_type")), data)
     notes, change_at = [f"{case.shown(scores)} and {case.shown(target)}"], [chosen or here, data]
+    gets_ids = scores.shape != target.shape and op.get(Loss).wants != "ids"
+    classes = scores.shape[op.get(Loss).class_axis] if gets_ids else None
+    guess = "" if gets_ids else "each row of the target marks one class"
+    proposed = [
+        repairs.SwapLoss(gets_ids, assumes=guess),
+        repairs.EncodeTargets(target, classes, assumes=guess),
+    ]
     if case.follows_a_step:
+        del proposed[0]
         notes.append("earlier steps passed, so only this data is encoded otherwise")
         change_at = [here, data, chosen]
-    return Diagnosis(f"{words.operation(op)} wants {what}", help, change_at, notes)
+    return Diagnosis(
+        f"{words.operation(op)} wants {what}", help, change_at, notes, repairs=proposed
+    )

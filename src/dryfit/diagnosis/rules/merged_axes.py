@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from dryfit.diagnosis import advice, words
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
@@ -76,7 +76,9 @@ def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
     if step.relation == "regrouped":
         width = measures.of_op(case, op, "makes", step.after.tensor.shape[-1])
         change_at.append(remedies.place_of(width))
-    return Diagnosis(message, help, change_at, notes)
+    guess = "each sample should stay one row; if not, reshape what it meets in the same way"
+    keeping = repairs.KeepBatchAxis(op, assumes="" if other.size == batch else guess)
+    return Diagnosis(message, help, change_at, notes, repairs=[keeping] if step.parts[1:] else [])
 
 
 def suspect(case: Case) -> Diagnosis | None:
@@ -98,7 +100,18 @@ def suspect(case: Case) -> Diagnosis | None:
             f"the batch was axis {axes[0]}; the new axis of {size} holds values from different "
             "samples",
         ],
+        repairs=[
+            repairs.PermuteBeforeReshape(op, order)
+            for order in _batch_moves(source.shape, output.shape, axes[0])[:1]
+        ],
     )
+
+
+def _batch_moves(before: Shape, after: Shape, axis: int) -> list[Shape]:
+    """The moves of the batch axis after which the reshape keeps each sample together."""
+    ahead = math.prod(after[: after.index(before[axis])])
+    orders = [shapes.moving(len(before), axis, target) for target in range(len(before))]
+    return [o for o in orders if math.prod(before[n] for n in o[: o.index(axis)]) == ahead]
 
 
 def _scrambles(before: Shape, after: Shape, axis: int) -> bool:

@@ -10,7 +10,7 @@ from collections import Counter
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders
+from dryfit.diagnosis.runs import offenders, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, Signature
 from dryfit.evidence.graph import Shape
@@ -73,6 +73,7 @@ def _diagnosis(case: Case, subject: str, shapes: Counter[Shape]) -> Diagnosis:
         [*change_at, lines.data, lines.batching],
         [f"the shapes are {words.listed(common)}" if common else None],
         alternatives=() if shapes else ("odd-sample",),
+        repairs=restructuring.padding(case) if in_loader else restructuring.joining(case),
     )
 
 

@@ -9,7 +9,7 @@ import math
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Other
 from dryfit.evidence.graph import ANY, Shape
@@ -65,6 +65,7 @@ def explain(case: Case) -> Diagnosis | None:
         help,
         [decoder, places.users_line(case, op), made_at, stated],
         notes,
+        repairs=list(restructuring.for_reshape(case, op, have / max(want, 1))),
     )
 
 

@@ -6,7 +6,7 @@ the model learns only the mean. Code that compares all pairs on purpose is not r
 
 from __future__ import annotations
 
-from dryfit.diagnosis import words
+from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
@@ -72,6 +72,7 @@ def _summed_away(case: Case, op: Op) -> Diagnosis | None:
         f"one sum over the whole batch is compared with each of {size} targets",
         "sum over axis 1 only, so that each sample keeps its own value",
         [summing.place, places.users_line(case, op)],
+        repairs=[repairs.SetKeyword(summing, "axis", "1")],
     )
 
 
@@ -144,6 +145,7 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
             f"the 1 is {words.origin(one)}",
             places.library_note(case, op),
         ],
+        repairs=[repairs.DropAxis(column, 1), repairs.AddAxis(row, 1)],
     )
 
 

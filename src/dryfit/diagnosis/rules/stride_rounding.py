@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, offenders, remedies, strides
+from dryfit.diagnosis.runs import measures, offenders, remedies, restructuring, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids
 from dryfit.lineage.grids import Grids
@@ -62,7 +62,10 @@ def explain(case: Case) -> Diagnosis | None:
         notes,
         samples,
         case.dataset.complete or not samples,
-        repairs=[repair for remedy in resized for repair in remedy.repairs[:1]],
+        repairs=[
+            *(repair for remedy in resized for repair in remedy.repairs[:1]),
+            *restructuring.rounding(network, found.other.size),
+        ],
     )
 
 

@@ -7,8 +7,9 @@ recurrent layer that returns only its last step.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
-from dryfit.diagnosis import advice, words
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
@@ -45,6 +46,7 @@ def explain(case: Case) -> Diagnosis | None:
         return _dropped(case, op, short, long, dropper, size)
     chosen = case.lines.chosen_loss if op.kind == "loss" or op.library else None
     head = places.definition_of(case, scores)
+    proposed: list[repairs.Repair]
     if size == 1:
         help = (
             f"drop the axis of 1 from {case.name(long)} with `squeeze({long.shape.index(1)})`, "
@@ -54,6 +56,10 @@ def explain(case: Case) -> Diagnosis | None:
             head if chosen else case.raised_at,
             head if long is scores else case.lines.data,
         ]
+        axis = long.ndim - 1 if long.shape[-1] == 1 else long.shape.index(1)
+        if long is target and loss.wants == "ids" and long.shape[1:2] == (1,):
+            axis = 1
+        proposed = [repairs.DropAxis(long, axis), repairs.AddAxis(short, axis)]
     else:
         help = (
             f"reduce {case.name(long)} over its extra axis (pool it, "
@@ -61,8 +67,31 @@ def explain(case: Case) -> Diagnosis | None:
         )
         data = places.data_origin(case, target) if chosen else None
         change_at = [_joined_at(long, size), head, data, chosen]
+        proposed = list(_to_one_row(scores)) if long is scores else []
     message = f"{case.shown(scores)}, but {case.shown(target)}"
-    return Diagnosis(message, help, change_at, [_what_is(long, size)])
+    return Diagnosis(message, help, change_at, [_what_is(long, size)], repairs=proposed)
+
+
+def _to_one_row(scores: Tensor) -> Iterator[repairs.Repair]:
+    """Merge or drop the extra axes before the layers that act on the last axis alone."""
+    head, given = None, scores
+    while given.op is not None and given.op.inputs and given.role != "data":
+        op = given.op
+        if op.get(LayerCall).batch_axis is not None or op.kind not in (
+            "layer",
+            "elementwise",
+            "copy",
+        ):
+            break
+        if op.inputs[0].shape[:-1] != scores.shape[:-1]:
+            break
+        head, given = op if op.attrs.makes is not None else head, op.inputs[0]
+    if given.op is not None and given.op.get(LayerCall).batch_axis is not None:
+        guess = "only the last step is scored; if not, give a target for every step"
+        yield repairs.SetKeyword(given.op, "return_sequences", "False", assumes=guess)
+    if head is not None:
+        guess = "each sample gets one output from all of its values; pooling is the other choice"
+        yield repairs.Flatten(head.inputs[0], head, assumes=guess)
 
 
 def _classes(scores: Tensor, class_axis: int, extra: list[int]) -> int:
@@ -85,6 +114,12 @@ def _dropped(case: Case, op: Op, short: Tensor, long: Tensor, dropper: Op, size:
         help = f"pass `return_sequences=True` to {name}, or give targets for the last step only"
     elif dropper.library is not None and not dropper.is_built_in:
         help = advice.OTHER_VERSION.format(dropper.library.name, "that axis")
+    guess = f"the axis of {size} should be kept; if not, reduce the other side too"
+    proposed: list[repairs.Repair] = []
+    if dropper.get(LayerCall).last_step_only:
+        proposed.append(repairs.SetKeyword(dropper, "return_sequences", "True", assumes=guess))
+    elif dropper.kind == "reduce":
+        proposed.append(repairs.RemoveOperation(dropper, assumes=guess))
     notes = [_what_is(long, size), places.library_note(case, dropper)]
     if op.kind == "elementwise" and short.ndim == 1:
         notes.append(
@@ -96,6 +131,7 @@ def _dropped(case: Case, op: Op, short: Tensor, long: Tensor, dropper: Op, size:
         help,
         [places.users_line(case, dropper), case.raised_at],
         notes,
+        repairs=proposed,
     )
 
 

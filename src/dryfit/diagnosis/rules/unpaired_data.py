@@ -10,7 +10,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from dryfit.diagnosis import advice, words
+from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places
 from dryfit.diagnosis.runs.case import Case
@@ -102,6 +102,8 @@ def _for_rows(case: Case, link: _Link, broken: list[Row]) -> Diagnosis:
             "height and width are swapped, as when a photo has an EXIF rotation: apply "
             "`ImageOps.exif_transpose` on loading. Resizing one to the other would hide the turn."
         )
+    guess = "the labels were drawn on the upright photos"
+    upright = repairs.TurnUpright(places.reading_place(case), assumes=guess)
     total = counted(len(case.dataset.rows), "sample")
     return Diagnosis(
         f"{first} and {second} differ in size in {len(broken)} of {total}: {details[0]}",
@@ -110,6 +112,7 @@ def _for_rows(case: Case, link: _Link, broken: list[Row]) -> Diagnosis:
         [f"in all the others, axis {link[1]} of {first} equals axis {link[3]} of {second}"],
         datasets.in_order(map(datasets.sample, broken, details)),
         case.dataset.complete,
+        repairs=[upright] if "EXIF" in help else (),
     )
 
 
@@ -147,6 +150,7 @@ def _for_counts(case: Case, short: Tensor, long: Tensor) -> Diagnosis:
         help,
         [cause and cause.place, *(places.definition_of(case, t) for t in (short, long))],
         notes,
+        repairs=[repairs.KeepLastBatch(cause.place)] if cause else (),
     )
 
 

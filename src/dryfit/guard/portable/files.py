@@ -63,7 +63,7 @@ class Files:
         )  # the names that `tempfile` is about to make folders of
         self.excused: set[int] = set()  # the ids of names that an opener is about to handle
         self.run = run
-        self._copies = os.path.join(run.shared, "copies")
+        self._copies = run.copies
         self._nowhere = os.path.join(run.shared, "nowhere")
         free = (run.folder, *run.allowed, *run.caches, "/proc", "/sys")
         self._free = tuple(os.path.normcase(os.path.join(path, "")) for path in free)

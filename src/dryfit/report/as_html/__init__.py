@@ -35,7 +35,10 @@ def render(outcome: Outcome) -> str:
     body = tag(
         "main",
         _header(report),
-        (finding_card(f, n, outcome.sources, taken) for n, f in enumerate(report.findings, 1)),
+        (
+            finding_card(finding, number, outcome.sources, taken, outcome.diffs.get(finding, ""))
+            for number, finding in enumerate(report.findings, 1)
+        ),
         _traceback(outcome.traceback),
         spread_card(report.data),
         _gaps(report.coverage),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from dryfit.findings import Finding, Location, Operand
+from dryfit.findings import Finding, Fix, Location, Operand
 from dryfit.report import phrases
 from dryfit.report.as_html.markup import Content, Markup, place, prose, shape, tag
 from dryfit.report.as_html.paths import paths
@@ -15,10 +16,11 @@ from dryfit.report.pictures import Pictures
 _LINES_AROUND = 2
 _LONGEST_LINE = 400
 _LANES = ("a", "b")
+_DIFF_ROWS = {"+": "div.added", "-": "div.removed", "@": "div.dim"}
 
 
 def finding_card(
-    finding: Finding, number: int, sources: Mapping[str, str], pictures: Pictures
+    finding: Finding, number: int, sources: Mapping[str, str], pictures: Pictures, diff: str
 ) -> Markup:
     at = finding.raised_at or next(iter(finding.change_at), None)
     when = phrases.when_text(finding.when)
@@ -38,6 +40,7 @@ def finding_card(
         _listing(at, sources, finding.operands) if at else None,
         _legend(finding.operands),
         _fix(finding, sources),
+        _patch(finding.fix, diff) if finding.fix else None,
         paths(finding),
         samples(finding, pictures),
         notes and (tag("h3", "Notes"), tag("ul.facts", notes)),
@@ -102,3 +105,11 @@ def _fix(finding: Finding, sources: Mapping[str, str]) -> Markup:
         )
     advice = tag("p", prose(finding.help))
     return tag("section.fix", tag("h3", "How to fix it"), advice, rows and tag("ol", rows))
+
+
+def _patch(fix: Fix, diff: str) -> Markup:
+    lines = [line.expandtabs(4) for line in diff.split("\n") if line]
+    rows = [tag(_DIFF_ROWS[line[0]], line.removeprefix("@ ")) for line in lines]
+    if fix.arguments is not None:
+        rows.append(tag("div.added", f"arguments: {shlex.join(fix.arguments)}"))
+    return tag("section", tag("h3", f"The fix: {phrases.fix_text(fix)}"), tag("pre.diff", rows))

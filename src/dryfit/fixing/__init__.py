@@ -1,0 +1,1 @@
+"""`dryfit fix`: write the rules' repairs as edits, and prove them by rehearsal."""

@@ -1,0 +1,115 @@
+"""Try edits, fault after fault, until the script passes or nothing is left to try."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from dryfit.checking.attempts import Rehearsal
+from dryfit.diagnosis.runs.diagnose import Candidate
+from dryfit.evidence.run import Failure
+from dryfit.findings import Finding
+from dryfit.fixing.change import Change
+from dryfit.fixing.documents import NotEditable
+from dryfit.fixing.draft import Draft
+from dryfit.fixing.proposals import changes_for, described
+from dryfit.fixing.trials import Fault, Round, Trial
+
+MOST_TRIALS = 24
+_MOST_FOR_A_FAULT = 6
+
+# It gives None if the user or the time limit stopped it.
+Rehearse = Callable[[Draft, Callable[[Failure], object]], Rehearsal | None]
+
+
+class Search:
+    """It ends, since the trials are counted and no draft is tried twice."""
+
+    def __init__(self, first: Trial, rehearse: Rehearse, say: Callable[[str], None]) -> None:
+        self.proven = first  # the last trial that passed, or else the first
+        self.furthest = first  # the same, or one that got beyond it and then met a fault
+        self.tried: defaultdict[Fault, list[str]] = defaultdict(list)  # to no avail
+        self.count = 0
+        self.was_stopped = False
+        self._rehearse, self._say = rehearse, say
+        self._seen: set[object] = {_identity(first.draft)}
+
+    def run(self) -> None:
+        """Errors are mended together, since none is proven until the script passes."""
+        given_up: set[Fault] = set()
+        while finding := next(
+            (f for f, k in self.proven.faults.items() if k not in given_up), None
+        ):
+            given_up.add(self.proven.faults[finding])
+            if passed := self._mend(self.proven, finding):
+                self.proven = self.furthest = passed
+            elif finding.severity == "error":
+                return
+
+    def _mend(self, before: Trial, finding: Finding) -> Trial | None:
+        """A trial that passes, which may take more rounds after this one."""
+        doubtful = []
+        for trial in self._trials(before, finding):
+            if (obstacle := trial.obstacle(self.proven)) is None:
+                return trial
+            is_new = obstacle.severity == "warning" and not before.has(trial.faults[obstacle])
+            if is_new or not trial.is_further_than(before):
+                doubtful.append((trial, obstacle))  # the edit itself may have brought it on
+                continue
+            if len(trial.rounds) > len(self.furthest.rounds):
+                self.furthest = trial
+            if passed := self._mend(trial, obstacle):
+                return passed
+        return next(filter(None, (self._mend(*pair) for pair in doubtful)), None)
+
+    def _trials(self, before: Trial, finding: Finding) -> Iterator[Trial]:
+        """Those in which the fault is gone."""
+        left = _MOST_FOR_A_FAULT
+        for candidate, change in changes_for(before.rehearsal.causes[finding]):
+            if not left or self.count >= MOST_TRIALS or self.was_stopped:
+                return
+            name = described(change, candidate.case, before.draft)
+            try:
+                draft = self._new_draft(before, candidate, change)
+            except NotEditable as reason:
+                self._note(before, finding, f"did not try {name}, as {reason}")
+                continue
+            if draft is None:
+                continue
+            left, self.count = left - 1, self.count + 1
+            self._say(f"trial {self.count}: {name}")
+            if (rehearsal := self._rehearse(draft, partial(before.objection, change))) is None:
+                self.was_stopped = True
+                return
+            rounds = (*before.rounds, Round(before, finding, candidate, change))
+            trial = Trial(draft, rehearsal, rounds)
+            obstacle = trial.obstacle(self.proven)
+            result = trial.setback or (f"it then meets {obstacle.cause}" if obstacle else "")
+            self._say(f"  {result or 'it passes'}")
+            if result:
+                self._note(before, finding, f"tried {name}, but {result}")
+            if not trial.setback:
+                yield trial
+
+    def _new_draft(self, before: Trial, candidate: Candidate, change: Change) -> Draft | None:
+        draft = before.draft.changed(change, candidate.case.project.files)
+        # A size may have to grow twice, for later data. Otherwise the first edit was wrong.
+        if draft.rewrites_itself and not _ran_more_steps(before):
+            return None
+        if (identity := _identity(draft)) in self._seen:
+            return None
+        self._seen.add(identity)
+        return draft
+
+    def _note(self, before: Trial, finding: Finding, text: str) -> None:
+        self.tried[before.faults[finding]].append(text)
+
+
+def _ran_more_steps(trial: Trial) -> bool:
+    earlier = trial.rounds[-1].before if trial.rounds else trial
+    return trial.report.coverage.steps > earlier.report.coverage.steps
+
+
+def _identity(draft: Draft) -> object:
+    return draft.args, tuple(draft.contents().items())

@@ -1,0 +1,131 @@
+"""A rehearsal of a draft, and what it shows when it is set beside the one before."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from dryfit.checking.attempts import Rehearsal
+from dryfit.diagnosis.runs.diagnose import Candidate
+from dryfit.evidence.run import Failure
+from dryfit.findings import Finding, Location, Report
+from dryfit.fixing.change import Change
+from dryfit.fixing.draft import Draft
+from dryfit.lineage.history import ancestors
+
+
+class Fault(NamedTuple):
+    """What tells one finding from another across trials. The line is one of the user's own."""
+
+    cause: str
+    at: Location | None
+    message: str
+    operation: str
+
+    @property
+    def site(self) -> tuple[str, Location | None]:
+        return self.cause, self.at
+
+
+class Round(NamedTuple):
+    """One edit, with the trial and the finding that it answers."""
+
+    before: Trial
+    finding: Finding
+    candidate: Candidate
+    change: Change
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The first is the check of the user's own files, and has no rounds."""
+
+    draft: Draft
+    rehearsal: Rehearsal
+    rounds: tuple[Round, ...] = ()
+
+    @property
+    def report(self) -> Report:
+        return self.rehearsal.outcome.report
+
+    @cached_property
+    def faults(self) -> dict[Finding, Fault]:
+        """Errors first."""
+        found = {}
+        for finding in self.report.findings:
+            case = self.rehearsal.causes[finding].case
+            at = self.draft.in_original(case.location(case.raised_at)) if case.raised_at else None
+            found[finding] = Fault(
+                finding.cause, at, finding.message, case.op.name if case.op else ""
+            )
+        return found
+
+    def obstacle(self, start: Trial) -> Finding | None:
+        """The first error, or else the first warning that `start` did not have."""
+        faults = self.faults.items()
+        return next(
+            (f for f, fault in faults if f.severity == "error" or not start.has(fault)), None
+        )
+
+    def has(self, fault: Fault) -> bool:
+        return any(own.site == fault.site for own in self.faults.values())
+
+    def is_further_than(self, other: Trial) -> bool:
+        """Whether it failed in a later step, or deeper into the same one."""
+        mine, theirs = self.rehearsal.failure, other.rehearsal.failure
+        return mine is None or (theirs is not None and _reach(mine) > _reach(theirs))
+
+    def objection(self, change: Change, failure: Failure) -> str:
+        """What is wrong with the failure of the next trial, where that is plain at first sight."""
+        known = self.rehearsal.failure
+        if not failure.faithful and not failure.settled:
+            return ""  # it may come of stand-in values, which a second attempt will show
+        if known is None:
+            return "" if self.report.verdict == "faulty" else "the script now crashes"
+        if failure.moment.number < known.moment.number:
+            return "the script fails sooner"
+        lines = [change.moved(place) for place in known.at]
+        is_same = _facts(failure) == _facts(known) and list(failure.at) == lines
+        return "the fault remains" if is_same else ""
+
+    @cached_property
+    def setback(self) -> str:
+        """Why the last round's edit is no good; empty if its fault is gone."""
+        before, mended, _, change = self.rounds[-1]
+        target, failure, faults = before.faults[mended], self.rehearsal.failure, self.faults.items()
+        if failure is not None and (objection := before.objection(change, failure)):
+            return objection
+        if any(done.before.faults[done.finding] in self.faults.values() for done in self.rounds):
+            return "the fault remains"
+        known = {fault.site for fault in before.faults.values()} - {target.site}
+        for finding, fault in faults:
+            is_there = (fault.at, fault.operation) == (target.at, target.operation)
+            if finding.severity == "warning" and is_there and fault.site not in known:
+                return f"it only hides the fault, and brings a {fault.cause} warning"
+        if self.report.verdict == "faulty":
+            return ""
+        return self._shortfall(before)
+
+    def _shortfall(self, before: Trial) -> str:
+        """With no error left, why that still proves nothing."""
+        failure, covered = self.rehearsal.failure, self.report.coverage
+        if self.report.verdict == "inconclusive":
+            return f"the script fails with {failure.error}" if failure else "the script fails"
+        # After training, a script may fail only because the model is not trained.
+        if failure is not None and (failure.op is not None or failure.stage != "outside"):
+            return "only real training would settle it; try `--full`"
+        if covered.steps < before.report.coverage.steps / 2 - 0.5:
+            return "far fewer steps run"
+        return ""
+
+
+def _reach(failure: Failure) -> tuple[int, int]:
+    inputs = failure.op.inputs if failure.op else ()
+    return failure.moment.number, sum(tensor.learned for tensor in ancestors(*inputs))
+
+
+def _facts(failure: Failure) -> object:
+    inputs = failure.op.inputs if failure.op else ()
+    shapes = [tensor.shape for tensor in inputs]
+    return failure.error, failure.message, shapes, _reach(failure)

@@ -1,0 +1,108 @@
+"""Add, drop, move and merge axes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+
+from dryfit.diagnosis import repairs
+from dryfit.evidence.graph import Tensor
+from dryfit.fixing.change import Change
+from dryfit.fixing.writers import calls, layers
+from dryfit.fixing.writers.arrays import Array
+from dryfit.fixing.writers.code import Code
+from dryfit.fixing.writers.sites import sites_of
+
+
+def at_each_site(
+    code: Code, tensor: Tensor, edit: Callable[[Array, int], Change], *, moves_batch: bool = False
+) -> Iterator[Change]:
+    """`edit` is also told how many leading axes its array lacks."""
+    for array, is_sample, twins in sites_of(code, tensor):
+        if not (is_sample and moves_batch):
+            yield sum((edit(one, int(is_sample)) for one in (array, *twins)), Change())
+
+
+def permute(repair: repairs.Permute, code: Code) -> Iterator[Change]:
+    def edit(array: Array, lacking: int) -> Change:
+        return array.permuted(tuple(axis - lacking for axis in repair.order[lacking:]))
+
+    return at_each_site(code, repair.tensor, edit, moves_batch=repair.order[0] != 0)
+
+
+def add_axis(repair: repairs.AddAxis, code: Code) -> Iterator[Change]:
+    def edit(array: Array, lacking: int) -> Change:
+        return array.with_axis(repair.axis - lacking, repair.tensor.ndim - lacking)
+
+    return at_each_site(code, repair.tensor, edit, moves_batch=repair.axis == 0)
+
+
+def drop_axis(repair: repairs.DropAxis, code: Code) -> Iterator[Change]:
+    """Always by `squeeze`, which unlike an index can never lose values."""
+
+    def edit(array: Array, lacking: int) -> Change:
+        return array.applied("squeeze", repair.axis - lacking)
+
+    return at_each_site(code, repair.tensor, edit, moves_batch=repair.axis == 0)
+
+
+def flatten(repair: repairs.Flatten, code: Code) -> Iterator[Change]:
+    op = repair.before
+    if op.layer is not None and op.is_built_in:
+        yield from layers.inserted_before(code, op.layer, "Flatten")
+    for node in calls.operands_of(code, op, op.inputs.index(repair.tensor)):
+        array = Array.in_model(code, node)
+        if array.library == "torch":
+            yield array.applied("flatten", 1)
+        elif array.library == "numpy" and isinstance(node, ast.Name):
+            yield array.applied("reshape", array.size(0)[0], -1)
+
+
+def remove_operation(repair: repairs.RemoveOperation, code: Code) -> Iterator[Change]:
+    for call in calls.calls_of(code, repair.op):
+        yield from (code.replace(call, code.atom(n)) for n in calls.inputs_of(code, call)[:1])
+
+
+def keep_batch_axis(repair: repairs.KeepBatchAxis, code: Code) -> Iterator[Change]:
+    shape = repair.op.inputs[0].shape
+    for call in calls.calls_of(code, repair.op):
+        source, *sizes = calls.inputs_of(code, call)
+        array = Array.in_model(code, source)
+        size, imported = array.size(0)
+        if len(shape) == 3 and shape[-1] == 1:
+            yield _in_place_of(call, array, array.applied("squeeze", -1))
+        elif array.library == "torch" and not (sizes and isinstance(source, ast.Name)):
+            yield _in_place_of(call, array, array.applied("flatten", 1))
+        elif sizes:
+            rows = f"{size}, -1" if call.args == sizes else f"{code.text(source)}, ({size}, -1)"
+            yield code.replace(call, f"{code.text(call.func)}({rows})") + imported
+
+
+def permute_before_reshape(repair: repairs.PermuteBeforeReshape, code: Code) -> Iterator[Change]:
+    for call in calls.calls_of(code, repair.op):
+        array = Array.in_model(code, calls.inputs_of(code, call)[0])
+        moved = array.permuted(repair.order)
+        if isinstance(call.func, ast.Attribute) and call.func.attr == "view":
+            # A view of a permuted tensor fails.
+            yield code.replace(call.func, f"{moved.replacements[0].text}.reshape")
+        else:
+            yield moved
+
+
+def name_squeezed_axes(repair: repairs.NameSqueezedAxes, code: Code) -> Iterator[Change]:
+    axes = repair.axes
+    for call in code.calls_at(repair.at, "squeeze"):
+        given = calls.inputs_of(code, call)
+        if len(given) != 1 or call.keywords:
+            continue
+        if not axes:
+            yield code.replace(call, code.atom(given[0]))
+        else:
+            is_numpy = (code.origin(call.func) or "").startswith(("numpy", "jax"))
+            yield code.add_argument(call, "axis=" * is_numpy + str(axes if axes[1:] else axes[0]))
+
+
+def _in_place_of(call: ast.Call, array: Array, change: Change) -> Change:
+    """Move an edit of a call's input so that it replaces the whole call."""
+    first, *imports = change.replacements
+    return array.code.replace(call, first.text) + Change(tuple(imports))

@@ -1,0 +1,47 @@
+"""Change how a layer is built, or put another before it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from dryfit.diagnosis import repairs
+from dryfit.evidence.graph import Layer
+from dryfit.fixing.change import Change
+from dryfit.fixing.writers import calls
+from dryfit.fixing.writers.arrays import Array
+from dryfit.fixing.writers.code import Code
+from dryfit.source.project import argument, called_name
+
+_IN_TORCH = {"axis": "dim", "keepdims": "keepdim"}
+_POSITIONS = {("Conv1d", "padding"): 4, ("Conv2d", "padding"): 4, ("Conv3d", "padding"): 4}
+
+
+def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
+    op, keyword = repair.op, repair.keyword
+    built = calls.constructors_of(code, op.layer) if op.layer and op.is_built_in else []
+    for call in built or calls.calls_of(code, op):
+        is_torch = Array.in_model(code, call).library == "torch"
+        name = _IN_TORCH.get(keyword, keyword) if is_torch else keyword
+        yield code.set_keyword(call, name, repair.to, _POSITIONS.get((called_name(call), name)))
+    if op.layer is not None and op.layer.kind == "Bidirectional":
+        wrapped = (argument(call, "layer", 0) for call in built)
+        yield from (
+            code.set_keyword(c, keyword, repair.to) for c in wrapped if isinstance(c, ast.Call)
+        )
+
+
+def inserted_before(code: Code, layer: Layer, kind: str) -> Iterator[Change]:
+    """A layer that takes no arguments, in each of the ways in which a model is put together."""
+    for call in calls.constructors_of(code, layer):
+        name, imported = code.sibling(call.func, kind)
+        parent = code.project.parent(call)
+        if isinstance(parent, ast.Call) and parent.func is call and parent.args:
+            yield code.replace(parent.args[0], f"{name}()({code.text(parent.args[0])})") + imported
+        elif isinstance(parent, ast.Call) and called_name(parent) in ("add", "append"):
+            yield code.above(parent, f"{code.text(parent.func)}({name}())") + imported
+        elif isinstance(parent, ast.List) or (parent and called_name(parent) == "Sequential"):
+            lead = code.lead(call)
+            yield (
+                code.before(call, f"{name}()," + (" " if lead.strip() else f"\n{lead}")) + imported
+            )

@@ -1,0 +1,82 @@
+"""Make the loss and the encoding of the labels agree."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from dryfit.diagnosis import repairs
+from dryfit.fixing.change import Change
+from dryfit.fixing.writers.arrays import Array
+from dryfit.fixing.writers.axes import at_each_site
+from dryfit.fixing.writers.code import Code
+from dryfit.fixing.writers.sites import value_of
+from dryfit.source import flow
+from dryfit.source.project import argument, text_of
+
+# Each form for one-hot rows, with its twin for class ids.
+_FOR_IDS = {
+    "categorical_crossentropy": "sparse_categorical_crossentropy",
+    "CategoricalCrossentropy": "SparseCategoricalCrossentropy",
+    "categorical_accuracy": "sparse_categorical_accuracy",
+    "CategoricalAccuracy": "SparseCategoricalAccuracy",
+    "top_k_categorical_accuracy": "sparse_top_k_categorical_accuracy",
+    "TopKCategoricalAccuracy": "SparseTopKCategoricalAccuracy",
+    "softmax_cross_entropy_with_logits": "sparse_softmax_cross_entropy_with_logits",
+    "softmax_cross_entropy": "softmax_cross_entropy_with_integer_labels",
+}
+_FOR_ROWS = {ids: rows for rows, ids in _FOR_IDS.items()}
+
+
+def swap_loss(repair: repairs.SwapLoss, code: Code) -> Iterator[Change]:
+    """The metrics beside a loss must change with it. One of several outputs changes alone."""
+    twins, failure = _FOR_IDS if repair.to_ids else _FOR_ROWS, code.case.failure
+    compiling = code.calls_at(next(iter(failure.chosen_at), None), "compile")[:1]
+    given = [argument(call, *at) for call in compiling for at in (("loss", 1), ("metrics", 3))]
+    start = list(filter(None, given)) or code.nodes_at(code.case.raised_at)[:1]
+    changes = []
+    for node in dict.fromkeys(item.node for item in flow.flow(code.project, start)):
+        if isinstance(node, ast.Constant) and (name := text_of(node) or "") in twins:
+            changes.append(code.replace(node, code.text(node).replace(name, twins[name])))
+        elif isinstance(node, (ast.Name, ast.Attribute)) and (origin := code.origin(node)):
+            if twin := twins.get(origin.rpartition(".")[2]):
+                changes.append(code.rename(node, twin))
+    yield sum(changes, Change())
+    yield from changes if len(changes) > 1 else ()
+
+
+def encode_targets(repair: repairs.EncodeTargets, code: Code) -> Iterator[Change]:
+    def edit(array: Array, _: int) -> Change:
+        if repair.classes is None:
+            return array.applied("argmax", -1)
+        return _one_hot(array, _name_of(code, repair.classes, array.node))
+
+    return at_each_site(code, repair.target, edit)
+
+
+def _one_hot(array: Array, classes: str) -> Change:
+    code = array.code
+    packages = {name.partition(".")[0] for name in code.imports(array.node).values()}
+    if array.library == "torch":
+        name, imported = code.module(array.node, "torch.nn.functional")
+        text = f"{name}.one_hot({code.atom(array.node)}.long(), {classes}).float()"
+        return code.replace(array.node, text) + imported
+    if array.library != "numpy":
+        return array.applied("one_hot", classes)
+    if "jax" in packages:
+        return array.passed_to("jax.nn", "one_hot", classes)
+    keras = "keras" if "keras" in packages else "tensorflow.keras"
+    return array.passed_to(f"{keras}.utils", "to_categorical", classes)
+
+
+def _name_of(code: Code, classes: int, node: ast.expr) -> str:
+    """The file's constant for the number of classes, if the model's head is built from one."""
+    head = code.case.scored[0] if code.case.scored else None
+    while head is not None and head.op is not None and head.op.attrs.makes is None:
+        head = next(iter(head.op.inputs), None)
+    names = (n for n in code.nodes_at(head.op.place if head and head.op else None))
+    for name in (n for n in names if isinstance(n, ast.Name) and n.id.isupper()):
+        same_file = code.project.place(name).file == code.project.place(node).file
+        if same_file and getattr(value_of(code, name), "value", None) == classes:
+            return name.id
+    return str(classes)

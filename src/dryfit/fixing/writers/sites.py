@@ -1,0 +1,133 @@
+"""The places at which a tensor's axes could be changed: where it is made, loaded or used."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dryfit.evidence.graph import Tensor
+from dryfit.fixing.writers import calls
+from dryfit.fixing.writers.arrays import Array
+from dryfit.fixing.writers.code import Code
+from dryfit.lineage.history import ancestors
+from dryfit.source.bindings import bindings_of
+from dryfit.source.project import argument, called_name, text_of
+
+KERAS_CALLS = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
+_MOST_SITES = 3
+
+
+class Site(NamedTuple):
+    array: Array
+    is_sample: bool = False  # it has no batch axis yet
+    twins: tuple[Array, ...] = ()  # the same field of the validation data
+
+
+def sites_of(code: Code, tensor: Tensor) -> list[Site]:
+    """Nearest the cause first: where data is loaded, then where the tensor is used."""
+    case, key = code.case, _key_of(tensor)
+    found = [*_in_samples(code, key), *_in_keras_call(code, key)] if key else []
+    if case.op is not None and tensor in case.inputs and not _is_keras_call(code):
+        nodes = calls.operands_of(code, case.op, case.inputs.index(tensor), case.text(tensor))
+        nodes = nodes or (_model_inputs(code) if key and case.op.is_built_in else [])
+        used = [Site(Array.in_model(code, node)) for node in nodes]
+        # Data that has passed elsewhere is right as it is. So is a target, for all that is known.
+        is_local = case.follows_a_step or not case.failure.error or tensor is not case.inputs[0]
+        found = [*used, *found] if is_local else [*found, *used]
+    return list({site.array.node: site for site in found}.values())[:_MOST_SITES]
+
+
+def path_of(key: str) -> list[int | str]:
+    """[1, "mask"] for "batch[1]['mask']"."""
+    parts = re.findall(r"\[(?:(\d+)|'([^']*)')\]", key)
+    return [int(number) if number else name for number, name in parts]
+
+
+def field_of(code: Code, node: ast.expr | None, path: list[int | str]) -> ast.expr | None:
+    """The part of a written tuple or dictionary that a path leads to."""
+    if not path or node is None:
+        return node
+    if isinstance(node, (ast.Tuple, ast.List)) and isinstance(path[0], int):
+        return field_of(code, next(iter(node.elts[path[0] :]), None), path[1:])
+    if isinstance(node, ast.Dict):
+        values = dict(zip(map(text_of, node.keys), node.values, strict=True))
+        return field_of(code, values.get(str(path[0])), path[1:])
+    value = value_of(code, node)
+    return None if value is node else field_of(code, value, path)
+
+
+def value_of(code: Code, node: ast.expr) -> ast.expr:
+    """What a name was last assigned, if that is one whole expression. Otherwise the node itself."""
+    bound = bindings_of(code.project, node, ()) if isinstance(node, ast.Name) else []
+    value = bound[0].value if len(bound) == 1 and bound[0].pick is None else None
+    parent = value and code.project.parent(value)
+    is_plain = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)
+    return value if is_plain and isinstance(value, ast.expr) else node
+
+
+def sample_results(code: Code) -> Iterator[ast.Return | ast.Yield]:
+    """Where the data set or generator behind the failing batch gives out what it has made."""
+    found: dict[ast.Return | ast.Yield, None] = {}
+    for item in code.case.lines.data_flow:
+        above = code.project.parent(item.node)
+        end = code.project.parent(above) if isinstance(above, ast.Tuple) else above
+        is_item = (
+            isinstance(end, ast.Return) and getattr(code.scope_of(end), "name", "") == "__getitem__"
+        )
+        if isinstance(end, (ast.Return, ast.Yield)) and (is_item or isinstance(end, ast.Yield)):
+            found[end] = None
+    return iter(found)
+
+
+def _key_of(tensor: Tensor) -> str:
+    """The batch's key, if the tensor is that data with its shape unchanged."""
+    if tensor.learned:
+        return ""
+    for source in ancestors(tensor):
+        if source.role == "data":
+            return source.name if source.shape == tensor.shape else ""
+        if source.op is not None and source.op.kind not in ("copy", "elementwise"):
+            break
+    return ""
+
+
+def _in_samples(code: Code, key: str) -> Iterator[Site]:
+    feed = code.case.batch.feed
+    is_batched = feed is not None and feed.kind in ("DataLoader", "tf.data") and feed.batch_size
+    for end in sample_results(code):
+        if (node := field_of(code, end.value, path_of(key))) is not None:
+            yield Site(Array.in_data(code, node), bool(is_batched))
+
+
+def _keras_calls(code: Code) -> list[ast.Call]:
+    return code.calls_at(code.case.lines.entry, *KERAS_CALLS)
+
+
+def _is_keras_call(code: Code) -> bool:
+    return any(called_name(call) in KERAS_CALLS for call in code.calls_at(code.case.raised_at))
+
+
+def _in_keras_call(code: Code, key: str) -> Iterator[Site]:
+    feed = code.case.batch.feed
+    first, *rest = path_of(key) or [0]
+    if first not in (0, 1) or (feed is not None and feed.kind != "arrays"):
+        return
+    for call in _keras_calls(code):
+        training = field_of(code, argument(call, "xy"[int(first)], int(first)), rest)
+        validation = field_of(code, argument(call, "validation_data"), [first, *rest])
+        given = [Array(code, node, "numpy") for node in (training, validation) if node]
+        if code.case.failure.moment.phase == "validation":
+            yield from map(Site, given[-1:])
+        elif given:
+            yield Site(given[0], twins=tuple(given[1:]))
+            if given[1:]:  # the validation data may be right already
+                yield Site(given[0])
+
+
+def _model_inputs(code: Code) -> list[ast.expr]:
+    """For the first layer of a container: what the innermost call on its line is given."""
+    own = (call for call in code.calls_at(code.case.raised_at) if not code.origin(call.func))
+    methods = ("to", "cuda", "view", "reshape", "unsqueeze", "squeeze", "permute")
+    return [call.args[0] for call in own if call.args and called_name(call) not in methods][-1:]
