@@ -30,7 +30,7 @@ class Gradients:
         self.hollow = HollowSteps.of(session)
         self._session = session
         self._models = models
-        self._optimizers: SideTable[bool] = SideTable()
+        self._optimizers: SideTable[Hashable] = SideTable()  # their weights as the step began
         self._optimized: SideTable[bool] = SideTable()
         self._updated: SideTable[Hashable] = SideTable()  # each optimizer's weights, as they were
         self._calls_closure_once: SideTable[bool] = SideTable()
@@ -62,7 +62,9 @@ class Gradients:
         return any(self._optimized.get(parameter) for parameter in parameters)
 
     def state_of_weights(self) -> Hashable:
-        return tuple(_state_of(optimizer) for optimizer, _ in self._optimizers.items())
+        """Called as each step begins."""
+        known = [optimizer for optimizer, _ in self._optimizers.items()]
+        return tuple(self._optimizers.set(optimizer, _state_of(optimizer)) for optimizer in known)
 
     def _note_hook(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The graph does not show the user's hooks, which may assume a shape."""
@@ -156,7 +158,7 @@ class Gradients:
     def _note_parameters(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         """A call to a model that no optimizer updates is not a training step."""
         original(optimizer, *args, **kwargs)
-        self._optimizers.set(optimizer, True)
+        self._optimizers.set(optimizer, None)
         for parameter in optimizer.param_groups[-1]["params"]:
             self._optimized.set(parameter, True)
 
@@ -178,7 +180,7 @@ class Gradients:
                 loss = closure()
             args, kwargs = _with_closure(lambda: loss, args, kwargs)
         with private.untraced():
-            state = _state_of(optimizer)
+            state = self._optimizers.get(optimizer) or _state_of(optimizer)
         if self.hollow.active and self._updated.get(optimizer) == state:
             return loss
         self._updated.set(optimizer, state)

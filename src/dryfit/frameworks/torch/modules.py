@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import random
 import sys
 import threading
@@ -15,10 +16,9 @@ from dryfit.evidence.run import Notice
 from dryfit.frameworks.torch import private, ranks, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.hollow import marks
-from dryfit.frameworks.torch.hollow.backlog import Running
 from dryfit.frameworks.torch.hollow.private import is_built_in_container
 from dryfit.frameworks.torch.hollow.steps import HollowSteps
-from dryfit.frameworks.torch.layers import ModuleLayers, is_built_in, weight_of
+from dryfit.frameworks.torch.layers import ModuleLayers, weight_of
 from dryfit.frameworks.torch.stepping import StepFinder
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
@@ -55,7 +55,9 @@ class Modules:
         session = self._session
         if self._recorder.thread.paused or threading.get_ident() != self._main_thread:
             return original(module, *args, **kwargs)
-        is_inner = self.gradients.busy or session.steps.managed or ranks.is_wrapper(module)
+        if self.gradients.busy:
+            return self._traced(original, module, args, kwargs)
+        is_inner = session.steps.managed or ranks.is_wrapper(module)
         step = None
         if not (is_inner or private.is_compiled(module) or private.is_transforming()):
             with session.bookkeeping("following a model"), private.untraced():
@@ -124,12 +126,11 @@ class Modules:
         return output
 
     def _traced(self, original: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        backlog, kind = self._backlog, type(module)
-        if kind.__module__.startswith("keras."):
+        kind: Any = type(module)
+        backlog, (is_keras, whole) = self._backlog, _traits(kind)
+        if is_keras:
             return original(module, *args, **kwargs)  # the Keras adapter names these
-        outer, frame = backlog.running, sys._getframe()
-        backlog.running = Running(module, frame, backlog.frames_from(frame), outer)
-        whole = issubclass(kind, translate.WHOLE_LAYERS) and is_built_in(module)
+        outer, running = backlog.running, backlog.enter(module, sys._getframe())
         try:
             if not whole:
                 if is_built_in_container(module) and self._may_skip_blocks():
@@ -138,7 +139,7 @@ class Modules:
             with self._recorder.whole_layer():
                 output = original(module, *args, **kwargs)
             if self._hollow.active:
-                backlog.add("", 0, self._record_layer, module, args, kwargs, output)
+                backlog.add("", 0, None, self._record_layer, (module, args, kwargs, output))
             else:
                 self._record_layer(module, args, kwargs, output)
             return output
@@ -149,7 +150,7 @@ class Modules:
             raise
         finally:
             backlog.running = outer
-            del frame  # it would keep itself, and so the tensors, alive
+            running.release_frames()
 
     def _may_skip_blocks(self) -> bool:
         calls = self._hollow.calls
@@ -162,8 +163,8 @@ class Modules:
                 self._recorder.record(call, arrays.arrays_in(output))
 
     def running_layer(self) -> Layer | None:
-        running = self._backlog.running
-        return running and self._layers.describe(running.module)
+        module = self._backlog.running.module
+        return None if module is None else self._layers.describe(module)
 
     def recognise(self, array: Any) -> Tensor | None:
         """A weight, or a hollow tensor whose operation is still in the backlog."""
@@ -171,10 +172,18 @@ class Modules:
             if not torch.is_tensor(array) or marks.mark_of(array) <= marks.WEIGHT:
                 return None
             return Tensor(arrays.shape_of(array), arrays.dtype_of(array), fed=True, learned=True)
-        running = self._backlog.running
-        weights = private.own_parameters(running.module) if running else {}
+        module = self._backlog.running.module
+        weights = {} if module is None else private.own_parameters(module)
         name = next((name for name, weight in weights.items() if weight is array), "")
         return weight_of(array, name, self.running_layer() if name else None)
+
+
+@functools.cache
+def _traits(kind: type) -> tuple[bool, bool]:
+    """Whether it is a Keras layer, and whether it is recorded as one operation."""
+    home = kind.__module__
+    is_whole = issubclass(kind, translate.WHOLE_LAYERS) and home.startswith("torch.nn.")
+    return home.startswith("keras."), is_whole
 
 
 def _origin(error: Exception) -> object:

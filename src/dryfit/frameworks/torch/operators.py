@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,7 +26,8 @@ from dryfit.tracing.session import Session
 _TRACED_PROPERTIES = frozenset(("T", "mT", "data"))
 _UNTRACED = frozenset(
     "size dim numel is_floating_point is_complex is_contiguous stride element_size __len__ "
-    "__hash__ backward grad _set_grad_enabled".split()
+    "__hash__ backward grad _set_grad_enabled _record_function_enter_new "
+    "_record_function_exit._RecordFunction".split()
 )
 _TAKES_IDS = frozenset(
     "embedding embedding_bag one_hot cross_entropy nll_loss gather take_along_dim index_select "
@@ -95,7 +97,9 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             is_one = isinstance(result, Tensor) and result.layout is torch.strided
             if not is_one or result.is_cpu:  # on a GPU, memory that is kept is really taken
                 size = result.nbytes if is_one else 0
-                self._hollow.backlog.add(name, size, self._record, name, args, kwargs, result)
+                self._hollow.computed_elements += 0 if is_hollow else size // 4
+                noted = (name, args, kwargs, result)
+                self._hollow.backlog.add(name, size, sys._getframe(1), self._record, noted)
                 return result
         self._record(name, args, kwargs, result)
         return result

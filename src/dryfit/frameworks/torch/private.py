@@ -59,6 +59,10 @@ def runs_users_derivatives(outputs: list[Any]) -> bool:
     return False
 
 
+def has_parts(module: Any) -> bool:
+    return bool(module._parameters or module._modules)
+
+
 def own_parameters(module: Any) -> dict[str, Any]:
     return dict(module._parameters)
 

@@ -6,70 +6,66 @@ takes a path through the code that no step has taken.
 
 from __future__ import annotations
 
-import functools
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any
 
 from dryfit.frameworks.torch import private
+from dryfit.frameworks.torch.hollow.call_sites import Caller, Running, Site, frames_of
 from dryfit.tracing.policy.stopping_rule import work_of_skipping
 from dryfit.tracing.session import Session
-from dryfit.tracing.side_table import identity
+from dryfit.tracing.side_table import SideTable
 
 _EARLIER_STEPS = 2  # a state that is carried from step to step is followed this far back
 _MOST_OPERATIONS = 10_000
 _MOST_BYTES = 4 << 30  # nearly all of it never touched
 
-Part = list[Any]  # frames, innermost first: the code and the instruction of each in turn
-
-
-class Running(NamedTuple):
-    """A call to a module, with the frames between it and the call around it."""
-
-    module: Any
-    frame: FrameType | None
-    part: Part
-    outer: Running | None
-
-
 # How to record an operation, its arguments (the result comes last), and where and when it ran.
-Noted = tuple[Callable[..., None], Any, Part, Running | None, int]
-
-
-class _PastFrame(NamedTuple):
-    f_code: CodeType
+Noted = tuple[Callable[..., None], Any, Site, Running, int]
 
 
 class Backlog:
     def __init__(self, session: Session) -> None:
-        self.running: Running | None = None
+        self.running = self._outermost = Running(None, Caller())
         self.has_new_path = False
         self._session, self._recorder = session, session.recorder
-        self._paths: set[Any] = set()
+        self._starts: SideTable[Caller] = SideTable()  # of the chains of calls in each module
         self._current: list[Noted] = []
         self._earlier: deque[list[Noted]] = deque(maxlen=_EARLIER_STEPS)
         self._bytes = 0
 
-    def frames_from(self, frame: FrameType | None) -> Part:
-        """Out to the innermost module's call."""
-        part: Part = []
-        stop = self.running and self.running.frame
-        while frame is not stop and frame is not None:
-            part += (frame.f_code, frame.f_lasti)
-            frame = frame.f_back
-        return part
+    def enter(self, module: Any, frame: FrameType) -> Running:
+        """`frame` is about to call the module. Afterwards, put `running` back."""
+        outer = self.running
+        caller = frame.f_back and frame.f_back.f_back  # the wrapper of `__call__`, or inside it
+        site = outer.site_of(caller and caller.f_back)
+        if (start := self._starts.get(module)) is None:
+            # A loss or an activation may be built anew in each step, and that is no new path.
+            is_brief = not private.has_parts(module)
+            start = self._starts.set(
+                module, site[0].callee(site[1], None) if is_brief else Caller()
+            )
+        running = self.running = Running(module, start, site, outer)
+        running.frame = frame
+        return running
 
-    def add(self, name: str, size: int, record: Callable[..., None], *arguments: Any) -> None:
-        """`record` will be called as if from the caller's frames. It keeps `size` bytes alive."""
-        part, running = self.frames_from(sys._getframe(1)), self.running
-        path = (name, running and identity(running.module), *part[1::2])
-        if path not in self._paths:
-            self._paths.add(path)
+    def add(
+        self,
+        name: str,
+        size: int,
+        frame: FrameType | None,
+        record: Callable[..., None],
+        arguments: tuple[Any, ...],
+    ) -> None:
+        """`record` will be called as if from `frame`. Its arguments keep `size` bytes alive."""
+        running = self.running
+        caller, instruction = site = running.site_of(frame)
+        if (name, instruction) not in caller.operations:
+            caller.operations.add((name, instruction))
             self.has_new_path = True
-        self._current.append((record, arguments, part, running, self._recorder.step))
+        self._current.append((record, arguments, site, running, self._recorder.step))
         self._bytes += size
         if self._bytes > _MOST_BYTES // (_EARLIER_STEPS + 1):
             self._earlier.clear()
@@ -86,6 +82,7 @@ class Backlog:
 
     def end_step(self) -> None:
         self._session.stopping.count(work_of_skipping(len(self._current)))
+        self._outermost.release_frames()
         if self.has_new_path:
             self.catch_up()
         self._earlier.append(self._current)
@@ -101,31 +98,15 @@ class Backlog:
             try:
                 for noted in (*earlier, current):
                     recorder.outputs = before[1] if noted is current else []
-                    for record, arguments, part, running, recorder.step in noted:
-                        self.record(record, arguments, part, running)
+                    for record, arguments, site, running, recorder.step in noted:
+                        self.record(record, arguments, site, running)
             finally:
                 recorder.step, recorder.outputs, self.running = before
 
     def record(
-        self, record: Callable[..., None], arguments: Any, part: Part, running: Running | None
+        self, record: Callable[..., None], arguments: Any, site: Site, running: Running
     ) -> None:
         """One operation, while catching up."""
         self.running = running
-        with self._recorder.as_if_from(_frames(part, running)):
+        with self._recorder.as_if_from(frames_of(site, running)):
             record(*arguments)
-
-
-def _frames(part: Part, running: Running | None) -> Iterator[tuple[Any, int]]:
-    while True:
-        for code, instruction in zip(part[::2], part[1::2], strict=True):
-            yield _PastFrame(code), _line_of(code, code.co_filename, instruction)
-        if running is None:
-            return
-        part, running = running.part, running.outer
-
-
-@functools.lru_cache(maxsize=50_000)
-def _line_of(code: CodeType, _file: str, instruction: int) -> int:
-    return next(
-        (line or 0 for start, end, line in code.co_lines() if start <= instruction < end), 0
-    )

@@ -12,15 +12,18 @@ import torch
 
 from dryfit.frameworks.torch import private as torch_private
 from dryfit.frameworks.torch.hollow import marks, private
-from dryfit.frameworks.torch.hollow.backlog import Backlog, Noted, Part, Running
+from dryfit.frameworks.torch.hollow.backlog import Backlog, Noted
+from dryfit.frameworks.torch.hollow.call_sites import Caller, Running, frames_of
 from dryfit.frameworks.torch.hollow.calls import maker_of
 from dryfit.frameworks.torch.hollow.operators import holds_positions
 from dryfit.frameworks.torch.hollow.signatures import signature, tensors_in
 from dryfit.tracing import frames
 from dryfit.tracing.session import Session
+from dryfit.tracing.side_table import SideTable
 
-_MOST_TRACES = 1_000
+_MOST_TRACES = 500  # of one block
 _SEEN_ONCE = object()  # a shape that never returns is not worth a trace
+_BLOCK = Running(None, Caller())  # stands for the call to the block in its trace
 
 
 class _Trace(NamedTuple):
@@ -35,22 +38,24 @@ class _Trace(NamedTuple):
 class Blocks:
     def __init__(self, session: Session, backlog: Backlog) -> None:
         self._recorder, self._backlog = session.recorder, backlog
-        self._states: dict[Hashable, int] = {}
-        self._traces: dict[Hashable, Any] = {}
+        self._blocks: SideTable[tuple[private.StateOfLayers, dict[Hashable, Any]]] = SideTable()
         self._inside = False
 
     def call(self, original: Any, module: Any, args: Any, kwargs: Any) -> Any:
         """For a module with children, in a hollow step that builds no graph."""
         with torch_private.untraced():
             inputs = tensors_in((*args, *kwargs.values()))
-            key = None if self._inside else self._key(module, args, kwargs, inputs)
-            known = self._traces.get(key)
+            traces = None if self._inside else self._traces_of(module)
+            key = None if traces is None else _key(args, kwargs, inputs)
+            known = traces and traces.get(key)
             if type(known) is _Trace:
                 output = known.make(None)
-                self._backlog.add("block", output.nbytes, self._record, known, inputs, output)
+                self._backlog.add(
+                    "block", output.nbytes, None, self._record, (known, inputs, output)
+                )
                 return output
             versions = key and [*map(private.version_of, inputs)]
-        if key is None:
+        if traces is None or key is None:
             return original(module, *args, **kwargs)
         self._inside = True
         try:
@@ -61,27 +66,18 @@ class Blocks:
         with torch_private.untraced():
             if known is _SEEN_ONCE and noted:
                 is_pure = versions == [*map(private.version_of, inputs)]
-                self._traces[key] = is_pure and self._trace(inputs, noted, output)
-            elif len(self._traces) < _MOST_TRACES:
-                self._traces.setdefault(key, _SEEN_ONCE)
+                traces[key] = is_pure and self._trace(inputs, noted, output)
+            elif len(traces) < _MOST_TRACES:
+                traces.setdefault(key, _SEEN_ONCE)
         return output
 
-    def _key(self, module: Any, args: Any, kwargs: Any, inputs: list[Any]) -> Hashable:
-        state = private.state_of_built_in_layers(module)
-        if state is None or not all(map(_is_opaque, inputs)):
-            return None
-        if not all(_is_understood(value) for value in (*args, *kwargs.values())):
-            return None
-        if len(self._states) > _MOST_TRACES:
-            self._states, self._traces = {}, {}
-        return (
-            self._states.setdefault(state, len(self._states)),
-            signature(args),
-            signature(kwargs.items()),
-            *(marks.mark_of(tensor) == marks.EXACT for tensor in inputs),
-            torch.is_grad_enabled(),
-            private.autocast_state(),
-        )
+    def _traces_of(self, block: Any) -> dict[Hashable, Any] | None:
+        """For the block as it is now; None if it has a hook, or a layer that is not built in."""
+        known = self._blocks.get(block)
+        if known is None or known[0].has_changed():
+            known = self._blocks.set(block, (private.StateOfLayers(block), {}))
+        state, traces = known
+        return traces if state.are_built_in and not state.has_hooks() else None
 
     def _trace(self, inputs: list[Any], noted: list[Noted], output: Any) -> _Trace | None:
         if type(output) is not torch.Tensor or marks.mark_of(output) < marks.EMPTY:
@@ -91,13 +87,15 @@ class Blocks:
             return None
         twins = {id(t): marks.Outline.of(t, "meta").make(marks.EXACT) for t in (*inputs, *made)}
         operations: list[Noted] = []
-        for record, arguments, part, running, step in noted:
+        for record, arguments, site, running, step in noted:
             leaves, layout = torch_private.tree_flatten(arguments)
             swapped = torch_private.tree_unflatten([twins.get(id(a), a) for a in leaves], layout)
-            inner = _moved(running, self._backlog.running, None)
-            if not _is_pytorchs(part, inner):
+            inner = _moved(running, self._backlog.running, _BLOCK)
+            # Not if it passed through a function that someone patched in, or gave as an activation.
+            owners = {frames.owner_of(f.f_code.co_filename) for f, _ in frames_of(site, inner)}
+            if not owners <= {"runtime", "engine"}:
                 return None
-            operations.append((record, swapped, part, inner, step))
+            operations.append((record, swapped, site, inner, step))
         make = maker_of(marks.Outline.of(output), output.requires_grad, is_brief=True)
         return _Trace([twins[id(t)] for t in inputs], operations, twins[id(output)], make)
 
@@ -106,9 +104,21 @@ class Blocks:
         recorder, block = self._recorder, self._backlog.running
         for twin, tensor in zip(trace.inputs, inputs, strict=True):
             recorder.bind_like(twin, tensor)
-        for record, arguments, part, running, _ in trace.operations:
-            self._backlog.record(record, arguments, part, _moved(running, None, block))
+        for record, arguments, site, running, _ in trace.operations:
+            self._backlog.record(record, arguments, site, _moved(running, _BLOCK, block))
         recorder.bind_like(output, trace.output)
+
+
+def _key(args: Any, kwargs: Any, inputs: list[Any]) -> Hashable:
+    if not all(map(_is_opaque, inputs)) or not all(map(_is_understood, (*args, *kwargs.values()))):
+        return None
+    return (
+        signature(args),
+        signature(kwargs.items()) if kwargs else (),
+        *[marks.mark_of(tensor) == marks.EXACT for tensor in inputs],
+        torch.is_grad_enabled(),
+        private.autocast_state(),
+    )
 
 
 def _is_opaque(tensor: Any) -> bool:
@@ -121,15 +131,8 @@ def _is_understood(value: Any) -> bool:
     return value is None or isinstance(value, (torch.Tensor, bool))
 
 
-def _is_pytorchs(part: Part, running: Running | None) -> bool:
-    """Not if it passed through a function that someone patched in, or gave as an activation."""
-    owners = {frames.owner_of(code.co_filename) for code in part[::2]}
-    is_own = owners <= {"runtime", "engine"}
-    return is_own and (running is None or _is_pytorchs(running.part, running.outer))
-
-
-def _moved(running: Running | None, old: Running | None, new: Running | None) -> Running | None:
+def _moved(running: Running | None, old: Running, new: Running) -> Running:
     """The calls from `old` inward, put inside `new`."""
     if running is old or running is None:
         return new
-    return Running(running.module, None, running.part, _moved(running.outer, old, new))
+    return Running(running.module, running.start, running.site, _moved(running.outer, old, new))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.nn.modules import module as _module
 
-from dryfit.tracing.side_table import identity
-
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _unsafe_view = torch.ops.aten._unsafe_view.default._op
+_parts_of = operator.itemgetter("_modules", "_parameters", "_buffers")
+_outline_of = operator.attrgetter("shape", "dtype", "requires_grad")
 _hooks_of = operator.itemgetter(
     "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 )
@@ -84,22 +85,39 @@ def version_of(tensor: Any) -> int:
 
 
 def is_built_in_container(module: Any) -> bool:
-    return type(module).__module__.startswith("torch.nn.modules.") and bool(module._modules)
+    return bool(module._modules) and _is_built_in(module)
 
 
-def state_of_built_in_layers(block: Any) -> Hashable:
-    """All that a block's layers could act on; None if one is not built in, or has a hook."""
-    if _module._global_forward_hooks or _module._global_forward_pre_hooks:
-        return None
-    state: list[Any] = []
-    layers = [block]
-    for layer in layers:
-        own = vars(layer)
-        if not type(layer).__module__.startswith("torch.nn.modules.") or any(_hooks_of(own)):
-            return None
-        layers += [child for child in own["_modules"].values() if child is not None]
-        state += map(identity, own.values())
-        for tensor in (*own["_parameters"].values(), *own["_buffers"].values()):
-            if tensor is not None:
-                state += (identity(tensor), tensor.shape, tensor.dtype, tensor.requires_grad)
-    return tuple(state)
+def _is_built_in(module: Any) -> bool:
+    return type(module).__module__.startswith("torch.nn.modules.")
+
+
+class StateOfLayers:
+    """All that a block's layers could act on, as it is now."""
+
+    def __init__(self, block: Any) -> None:
+        layers = [block]
+        for layer in layers:
+            layers += [child for child in layer._modules.values() if child is not None]
+        self.are_built_in = all(map(_is_built_in, layers))
+        owns: list[Any] = [*map(vars, layers)] if self.are_built_in else []
+        self._tables = [table for own in owns for table in (own, *_parts_of(own))]
+        self._values = self._read_values()
+        self._tensors = [value for value in self._values if isinstance(value, torch.Tensor)]
+        self._outlines = [*map(_outline_of, self._tensors)]
+        self._hooks = [hooks for own in owns for hooks in _hooks_of(own)]
+        self._hooks += (_module._global_forward_hooks, _module._global_forward_pre_hooks)
+
+    def _read_values(self) -> list[Any]:
+        return [*itertools.chain.from_iterable(map(dict.values, self._tables))]
+
+    def has_hooks(self) -> bool:
+        return any(self._hooks)
+
+    def has_changed(self) -> bool:
+        values = self._read_values()
+        return (
+            len(values) != len(self._values)
+            or any(map(operator.is_not, values, self._values))
+            or self._outlines != [*map(_outline_of, self._tensors)]
+        )

@@ -7,11 +7,16 @@ from typing import Any
 
 from torch import Tensor
 
+_SCALARS = frozenset((int, float, bool, str, slice, type(None)))
+
 
 def tensors_in(values: Iterable[Any]) -> list[Any]:
     found = []
     for value in values:
-        if isinstance(value, Tensor):
+        kind = type(value)
+        if kind in _SCALARS:
+            continue
+        if kind is Tensor or isinstance(value, Tensor):
             found.append(value)
         elif isinstance(value, (list, tuple)) and value and type(value[0]) is not float:
             found += tensors_in(value)
@@ -25,7 +30,7 @@ def signature(values: Iterable[Any]) -> tuple[Hashable, ...]:
         kind = type(value)
         if kind is int or value is None:
             parts.append(value)
-        elif isinstance(value, Tensor):
+        elif kind is Tensor or isinstance(value, Tensor):
             parts.append((kind, value.shape, value.stride(), value.dtype, value.requires_grad))
         elif isinstance(value, (list, tuple)):
             parts.append((kind, signature(value)))

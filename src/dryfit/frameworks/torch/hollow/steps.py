@@ -7,13 +7,14 @@ after a new path through the code and wherever the backward pass holds the user'
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
 
 from dryfit.evidence.run import Notice
-from dryfit.frameworks.torch.hollow import marks
+from dryfit.frameworks.torch.hollow import marks, pace
 from dryfit.frameworks.torch.hollow.backlog import Backlog
 from dryfit.frameworks.torch.hollow.blocks import Blocks
 from dryfit.frameworks.torch.hollow.calls import HollowCalls
@@ -32,6 +33,7 @@ class HollowSteps:
         self.is_novel = False  # this step is computed for what is new in it
         self.latest_batch: object = None  # when a model was last called
         self.always_builds_graph = False
+        self.computed_elements = 0  # from the data, in this hollow step
         self.calls = HollowCalls(session.steps.mark_guessed)
         self.backlog = Backlog(session)
         self.blocks = Blocks(session, self.backlog)
@@ -43,6 +45,7 @@ class HollowSteps:
         self._novel_steps = 0
         self._seen: SideTable[set[Hashable]] = SideTable()
         self._weights: Hashable = None
+        self._threads = pace.Threads()
         marks.install()
         session.recorder.catch_up = self.backlog.catch_up
         session.recorder.end_step = self.backlog.end_step
@@ -88,8 +91,14 @@ class HollowSteps:
         self.active = not (step.forced or self._computes_all or is_affordable)
         self.is_novel = is_affordable
         if not self.active:
+            self._threads.restore()
             steps.mark_computed()
             return
+        if not self.has_been_active:
+            pace.collect_less_often()
+        loaded = sum(math.prod(field.shape) for field in step.delivery.batch.fields)
+        self._threads.suit_hollow_step(abs(loaded) + self.computed_elements)
+        self.computed_elements = 0
         self.has_been_active, steps.faithful = True, False
         self.calls.builds_graph = self.always_builds_graph or self._owes_a_graph
         self._owes_a_graph &= not torch.is_grad_enabled()

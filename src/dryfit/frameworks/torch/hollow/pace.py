@@ -1,0 +1,39 @@
+"""Suit the process to hollow steps, which are thousands of tiny operations."""
+
+from __future__ import annotations
+
+import gc
+
+import torch
+
+# The backlog keeps each operation for three steps. At Python's usual threshold those objects count
+# as long-lived, and set off full collections that take a fifth of the time.
+_USUAL_THRESHOLDS, _THRESHOLDS = (700, 2_000), (20_000, 1)
+# With less than this to compute in a step, waking other threads takes longer than the work.
+_MOST_ELEMENTS_FOR_ONE_THREAD = 2_000_000
+
+
+def collect_less_often() -> None:
+    if gc.get_threshold()[0] in _USUAL_THRESHOLDS:
+        gc.set_threshold(*_THRESHOLDS)
+
+
+class Threads:
+    """Changing their number rebuilds a thread pool, so it changes only with the kind of step."""
+
+    def __init__(self) -> None:
+        self._own: int | None = None  # the script's number, while it has been set aside
+        self._most_elements = 0
+
+    def suit_hollow_step(self, computed_elements: int) -> None:
+        self._most_elements = max(self._most_elements, computed_elements)
+        if self._most_elements > _MOST_ELEMENTS_FOR_ONE_THREAD:
+            self.restore()
+        elif (count := torch.get_num_threads()) > 1:
+            self._own = count
+            torch.set_num_threads(1)
+
+    def restore(self) -> None:
+        if self._own is not None and torch.get_num_threads() == 1:
+            torch.set_num_threads(self._own)
+        self._own = None
