@@ -124,6 +124,8 @@ class DataSummary:
     name: str
     count: int
     shapes: tuple[ShapeCount, ...]
+    class_ids: tuple[int, ...] | None = None  # these two only in a scan
+    class_names: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,7 @@ class Report:
     format: int = 1
     error: OtherError | None = None
     memory: Memory | None = None
+    layouts: tuple[str, ...] | None = None  # only in a scan
 
     def raise_for_faults(self) -> None:
         """Raise `ShapeFault` if any finding is an error."""

@@ -20,6 +20,7 @@ from dryfit.scanning.scan import ScanOptions, scan_with
 
 ODD, UNPAIRED, RANGE = "odd-sample", "unpaired-data", "label-range"
 UNREADABLE, LOSSY = "unreadable-sample", "lossy-mask"
+EMPTY, RAGGED, NON_FINITE = "empty-sample", "ragged-batch", "non-finite-sample"
 COMMAND = [sys.executable, "-m", "dryfit", "scan"]
 
 

@@ -106,6 +106,7 @@ BINARY = [s for s in BINARY if not FORMATS[s].module.startswith("json")]
 def test_every_format_names_a_file_that_is_something_else(content, said):
     names = [write(f"{number}/a{suffix}", content) for number, suffix in enumerate(BINARY)]
     scanned = scan()
+    names = [name for name in names if content or "rec" not in name]  # a shard of no records
     scanned.assert_flags({UNREADABLE: names})
     assert all(said in detail for detail in details(scanned.report).values())
 

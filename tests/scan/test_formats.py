@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 import h5py
+import nibabel
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,6 +21,7 @@ import tifffile
 from PIL import Image
 from safetensors.numpy import save_file
 from scan.support import (
+    NON_FINITE,
     ODD,
     RANGE,
     UNPAIRED,
@@ -28,6 +30,7 @@ from scan.support import (
     class_map,
     cut,
     encoded,
+    npy,
     npz,
     photo,
     pixels,
@@ -134,6 +137,53 @@ def test_a_tiff_with_a_band_missing(planar):
     scan().assert_flags({ODD: ["6.tif"], UNREADABLE: [truncated]})
 
 
+def test_an_rgb_tiff_in_planes_is_like_any_other():
+    for number in range(9):
+        tifffile.imwrite(f"{number}.tif", pixels(), photometric="rgb")
+    tifffile.imwrite(
+        "9.tif", pixels().transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+    )
+    assert scan().shapes == {"*.tif": [((24, 32, 3), "uint8", 10)]}
+
+
+def _hdf5(name, values):
+    with h5py.File(name, "w") as file:
+        file["x"] = values
+
+
+def _bfloat16(name, values):
+    header = b'{"x": {"dtype": "BF16", "shape": [8, 8], "data_offsets": [0, 128]}}'
+    data = (values.view("u4") >> 16).astype("u2").tobytes()
+    write(name, len(header).to_bytes(8, "little") + header + data)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "save", "record"),
+    [
+        (".npy", npy, ""),
+        (".npz", lambda name, values: npz(name, x=values), "#x"),
+        (".h5", _hdf5, "#x"),
+        (".safetensors", lambda name, values: save_file({"x": values}, name), "#x"),
+        (".safetensors", _bfloat16, "#x"),
+        (".tif", tifffile.imwrite, ""),
+        (".nii.gz", lambda name, v: nibabel.save(nibabel.Nifti1Image(v, np.eye(4)), name), ""),
+        (".wav", lambda name, values: soundfile.write(name, values.ravel(), 8000, "FLOAT"), ""),
+        (".parquet", lambda name, v: pq.write_table(pa.table({"x": [v.ravel()]}), name), "#0"),
+    ],
+)
+def test_decoding_finds_nan_and_infinity(suffix, save, record):
+    for number, value in enumerate([0.5, np.nan, -np.inf, 0.5]):
+        values = np.full((8, 8), 0.25, "f4")
+        values[5, 5] = value
+        save(f"{number}{suffix}", values)
+    headers = scan()
+    headers.assert_healthy()
+    assert "NaN and infinity; `--decode`" in headers.prose
+    decoded = scan(decode=True)
+    decoded.assert_flags({NON_FINITE: [f"1{suffix}{record}", f"2{suffix}{record}"]})
+    assert [each.detail for each in decoded.report.findings[0].samples] == ["NaN", "infinity"]
+
+
 def test_a_compressed_tiff_mask():
     write("masks/0.tif", encoded(class_map(ids=(1, 9)), ".tif", compression="tiff_lzw"))
     scan(classes=3).assert_flags({RANGE: ["masks/0.tif"]})
@@ -221,6 +271,20 @@ def test_webdataset(name, mode):
     assert "truncated" in scan(cut(name)).prose
 
 
+def test_webdataset_metadata_and_a_duplicate_member():
+    samples = {"__meta__/info": {"json": b"{}"}}
+    samples |= {f"s{n}": {"jpg": encoded(pixels(), ".jpg"), "cls": b"1"} for n in range(9)}
+    scan(shard("a.tar", samples)).assert_healthy()
+    samples["s4"]["CLS"] = b"2"
+    scan(shard("a.tar", samples)).assert_flags({ODD: ["a.tar#s4.CLS"]})
+
+
+def test_a_parquet_table_of_plain_numbers():
+    pq.write_table(pa.table({"a": [0.5] * 30 + [np.nan], "b": range(31)}), "a.parquet")
+    assert scan().report.coverage.samples == 31
+    scan(decode=True).assert_flags({NON_FINITE: ["a.parquet#30"]})
+
+
 def test_parquet():
     rows = [
         {
@@ -267,11 +331,15 @@ def test_tfrecord_compressed_unnamed_and_damaged_without_tensorflow():
             writer.write(example.SerializeToString())
     data = Path("train-00000-of-00001").read_bytes()
     write("packed/a.tfrecord.gz", gzip.compress(data))
+    write("packed/b.tfrecord.gz", b"")
+    write("api/train.record-00000-of-00002", data)
+    write("api/train.record-00001-of-00002", b"")
     write("damaged/a.tfrecords", data[:40] + b"?" + data[41:-9])
     expected = {
         ODD: ["train-00000-of-00001#2", "packed/a.tfrecord.gz#2", "damaged/a.tfrecords#2"],
         UNREADABLE: ["damaged/a.tfrecords#0", "damaged/a.tfrecords#11"],
     }
+    expected[ODD].append("api/train.record-00000-of-00002#2")
     scan(classes=2).assert_flags(expected)
 
     write("../blocked/tensorflow.py", "raise ImportError")

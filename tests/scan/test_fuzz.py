@@ -21,9 +21,9 @@ from scan.support import (
     write,
 )
 
-from dryfit.evidence.survey import Container
+from dryfit.evidence.survey import RAGGED, Container
 from dryfit.formats.byte_sources import Blob
-from dryfit.formats.readers import FORMATS, guarded, reader, tfrecord
+from dryfit.formats.readers import FORMATS, guarded, reader, splitting, tfrecord
 from dryfit.formats.request import Request
 
 QUICK = settings(
@@ -91,7 +91,7 @@ def mangled(data, chance):
 def assert_no_slip(reading):
     for item in reading.items if isinstance(reading, Container) else [reading]:
         assert "dryfit failed" not in item.gap
-        assert all(size >= 0 for a in item.arrays if a.kind != "stated" for size in a.shape)
+        assert all(size >= RAGGED for a in item.arrays if a.kind != "stated" for size in a.shape)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -137,15 +137,17 @@ def test_the_quick_headers_agree_with_pillow(suffix, size, mode, orientation, pa
     assert reader("image")(Blob(data), Request()).arrays[0].shape == upright.shape
 
 
-KEYS = st.sampled_from(
-    [*COCO, "id", "image_id", "category_id", "file_name", "label", "height", "width"]
+OTHER_KEYS = (
+    "id image_id category_id file_name label height width text messages role content bbox "
+    "keypoints segmentation segments_info size counts"
 )
+KEYS = st.sampled_from([*COCO, *OTHER_KEYS.split()])
 VALUES = st.recursive(
     st.none()
     | st.booleans()
     | st.integers()
     | st.floats()
-    | st.sampled_from(["", "a.jpg", "3", "\ud800"]),
+    | st.sampled_from(["", "a.jpg", "3", "user", "\ud800"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
     max_leaves=8,
 )
@@ -176,3 +178,13 @@ def test_any_names_survive_a_table(stems, separator):
     csv.writer(stream, delimiter=separator).writerows([["path", "label"], *([n, 1] for n in names)])
     table = reader("table")(Blob(stream.getvalue().encode()), Request())
     assert [column.paths for column in table.columns] == [names]
+
+
+@QUICK
+@given(st.lists(st.lists(st.text('a ,"\n', max_size=6), min_size=2, max_size=2), max_size=6))
+def test_what_csv_writes_is_split_as_csv_reads_it(rows):
+    rows = [["x", *row] for row in rows]
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(rows)
+    found = splitting.rows_of(io.StringIO(stream.getvalue()), splitting.Dialect(","))
+    assert list(found) == [([cell.strip() for cell in row], False) for row in rows]

@@ -9,6 +9,7 @@ import pytest
 from scan.support import (
     LOSSY,
     ODD,
+    RAGGED,
     RANGE,
     UNPAIRED,
     UNREADABLE,
@@ -293,8 +294,10 @@ def test_yolo(image, label, names):
 
     beyond = write(label.format(5), "2 0.5 0.5 0.2 0.2\n")
     short = write(label.format(6), "1 0.5 0.5 0.2\n")
+    named = write(label.format(8), "cat 0.5 0.5 0.2 0.2\n")
     os.remove(image.format(7))
-    scan().assert_flags({RANGE: [beyond], UNREADABLE: [short], UNPAIRED: [label.format(7)]})
+    expected = {RANGE: [beyond], ODD: [short], UNREADABLE: [named], UNPAIRED: [label.format(7)]}
+    scan().assert_flags(expected)
 
 
 def voc_xml(size, name="cat"):
@@ -433,3 +436,59 @@ def test_masks_are_told_from_images_among_hundreds_of_hashed_names():
     write("README.txt", "Hashed names.")
     os.remove(f"{stems[0]}.jpg")
     scan().assert_flags({UNPAIRED: [f"{stems[0]}_mask.png"]})
+
+
+def test_a_set_that_is_in_large_part_grey():
+    names = [photo(f"{number}.jpg", channels=1 if number < 8 else 3) for number in range(20)]
+    scanned = scan()
+    scanned.assert_flags({RAGGED: names[:8]})
+    assert "mixes 12 RGB and 8 grey samples" in scanned.prose
+
+
+@pytest.mark.parametrize("folder", ["panoptic", "instances"])
+def test_colour_targets_are_not_taken_for_the_inputs(folder):
+    for number in range(12):
+        photo(f"train/images/street{number}.jpg")
+        mask(f"train/v2/labels/street{number}.png")
+        write(
+            f"train/v2/{folder}/street{number}.png", encoded(np.dstack([class_map()] * 3), ".png")
+        )
+    scan().assert_healthy()
+    os.remove("train/images/street5.jpg")
+    lone = ["train/v2/labels/street5.png", f"train/v2/{folder}/street5.png"]
+    scan().assert_flags({UNPAIRED: lone})
+
+
+def test_a_split_of_one_file_is_paired():
+    for split, count in (("train", 6), ("val", 1)):
+        for number in range(count):
+            stem = f"{split}/ulm/ulm_{number:06d}_{len(split):06d}"
+            photo(f"leftImg8bit/{stem}_leftImg8bit.png")
+            small = mask(f"gtFine/{stem}_gtFine_labelIds.png", (24, 32 if count > 1 else 20))
+    scan().assert_flags({UNPAIRED: [small]})
+
+
+def test_class_folders_of_one_photo_each():
+    names = [photo(f"{name}/0.jpg") for name in ("ant", "bee", "fly", "gnat", "moth")]
+    scanned = scan(classes=3)
+    scanned.assert_flags({RANGE: names[3:]})
+    assert scanned.report.data[0].class_names == ("ant", "bee", "fly", "gnat", "moth")
+
+
+@pytest.mark.parametrize(
+    ("in_val", "lone"),
+    [
+        ("ant bee cat dog", None),
+        ("ant bee cat", None),  # no id moves
+        ("eel fox gnu", None),  # other classes, as in few-shot learning
+        ("ant cat dog", "train/bee"),
+        ("ant bee cat dog eel", "val/eel"),
+        ("ant Bee cat dog", "val/Bee"),
+    ],
+)
+def test_class_folders_that_differ_between_splits(in_val, lone):
+    for split, names in (("train", "ant bee cat dog"), ("val", in_val)):
+        for name in names.split():
+            photo(f"{split}/{name}/0.jpg")
+            photo(f"{split}/{name}/1.jpg")
+    scan().assert_flags({UNPAIRED: [f"{lone}/0.jpg", f"{lone}/1.jpg"]} if lone else {})

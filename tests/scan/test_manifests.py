@@ -59,6 +59,9 @@ def table(separator=",", end="\n", rows=ROWS):
         table(rows=[[f'"{cell}"' for cell in row] for row in ROWS]),
         table(rows=[ROWS[0], *([name, f"{label}.0"] for name, label in ROWS[1:])]),
         table(rows=[["", *ROWS[0]], *([n, *row] for n, row in enumerate(ROWS[1:]))]),
+        table(rows=[ROWS[0], *([name, f"{label}E+00"] for name, label in ROWS[1:])]),
+        table(rows=[ROWS[0], ["", "-"], *ROWS[1:]]),
+        table(rows=[ROWS[0], ["(file)", "[class id]"], *ROWS[1:]]),
         table().encode("cp1252"),
         table("\t").encode("utf-16"),
     ],
@@ -104,6 +107,26 @@ def test_a_label_file_gives_the_same_result_however_it_was_saved(content):
 def test_a_spreadsheet_under_the_name_of_a_table_is_called_one():
     write("train.csv", b"PK\3\4" + bytes(200))
     assert "a spreadsheet; export it as CSV" in scan().prose
+
+
+@pytest.mark.parametrize("later", ["a cat", '"a cat, asleep"'])
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_stray_quote_hides_no_rows(later, separator):
+    for name in NAMES[:9] + NAMES[10:]:
+        photo(name)
+    captions = ["caption", *(['"two\nlines"'] * 3), '"a cat', *([later] * 8)]
+    write(
+        "train.csv", table(separator, rows=[[*r, c] for r, c in zip(ROWS, captions, strict=True)])
+    )
+    expected = {UNREADABLE: ["train.csv#3"], RANGE: ["train.csv#7"], UNPAIRED: ["train.csv#9"]}
+    scan(classes=3).assert_flags(expected)
+
+
+def test_a_list_in_blocks_of_a_path_a_count_and_boxes():
+    for name in NAMES[:3] + NAMES[4:]:
+        photo(name)
+    write("boxes.txt", "".join(f"{name}\n2\n1 1 4 4 0\n5 5 4 4 0\n" for name in NAMES))
+    scan().assert_flags({UNPAIRED: ["boxes.txt#3"]})
 
 
 def test_a_plain_list_with_labels():
@@ -167,7 +190,7 @@ def test_a_few_unlabelled_rows_and_a_row_with_a_stray_comma():
     rows[6][0] = "well, fine"
     write("train.csv", table(rows=rows))
     scanned = scan(classes=2)
-    scanned.assert_flags({RANGE: ["train.csv#3"], UNREADABLE: ["train.csv#5"]})
+    scanned.assert_flags({RANGE: ["train.csv#3"], ODD: ["train.csv#5"]})
     assert scanned.report.verdict == "fits"
 
 

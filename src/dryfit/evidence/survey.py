@@ -16,12 +16,21 @@ ArrayKind = Literal[
     "objects",  # one row for each thing in a picture, so its length varies by nature
     "bytes",  # a blob in no known format
     "text",
+    "conversation",  # one row for each turn
     "stated",  # no array: the height and width that an annotation gives for its image
 ]
 # "numbers" may be ids: tokens, or the one column of whole numbers beside a manifest's paths.
 Role = Literal["", "label", "numbers"]
 # "few": a few dozen values at most. "flat": a few values cover most of it. "rich": neither.
 Texture = Literal["", "few", "flat", "rich"]
+DefectKind = Literal[
+    "wide-row", "broken-turn", "empty-turn", "duplicate-member",
+    "no-area", "outside", "keypoints", "polygon", "run-lengths", "mask-size",
+]  # fmt: skip
+
+RAGGED = -1  # the size of an axis along which the inner lists differ
+EMPTY = "empty"  # the mode of a text that is only white space
+TABLES = ("CSV", "JSON", "JSON Lines", "Parquet", "Arrow")  # their keys are the author's own
 
 
 class Array(NamedTuple):
@@ -32,7 +41,7 @@ class Array(NamedTuple):
     dtype: str
     kind: ArrayKind = "array"
     format: str = ""  # by its content, whatever its name says
-    mode: str = ""  # "RGB", "palette", "16000 Hz"
+    mode: str = ""  # "RGB", "palette", "16000 Hz", or the role of a conversation's last turn
     turned: bool = False  # EXIF swaps its stored height and width
     lossy: bool = False
     texture: Texture = ""  # only where it was decoded as a mask
@@ -40,14 +49,24 @@ class Array(NamedTuple):
     strays: tuple[int, ...] = ()  # its ids outside the limit, voids included
     limit: Limit | None = None  # that limit, where it has strays
     bilevel: bool = False  # its only ids are 0 and 255
-    names: tuple[str, ...] = ()  # classes given by name
+    names: tuple[str, ...] = ()  # classes given by name, or the roles in a conversation
     member: str = ""  # its name inside its file, with * for the record's name
+    non_finite: str = ""  # "NaN" or "infinity", if its values were read and hold that
+    widths: tuple[int, ...] = ()  # how many numbers follow the class id in the rows of a YOLO file
 
 
 class Limit(NamedTuple):
     """How many classes there are, and who says so. `classes` is None for a list with gaps."""
 
     classes: int | None
+    source: str
+
+
+class Keypoints(NamedTuple):
+    """YOLO's `kpt_shape`, and the file that states it."""
+
+    points: int
+    dimensions: int
     source: str
 
 
@@ -59,12 +78,22 @@ class Flaw(NamedTuple):
     member: str = ""
 
 
+class Defect(NamedTuple):
+    """A rule of its own format that a sample breaks, though it can be read."""
+
+    kind: DefectKind
+    detail: str
+    member: str = ""
+
+
 class Item(NamedTuple):
     """What one sample holds. `gap` says why some or all of it went unread."""
 
     arrays: tuple[Array, ...] = ()
     flaw: Flaw | None = None
     gap: str = ""
+    defects: tuple[Defect, ...] = ()
+    nulls: tuple[str, ...] = ()  # the keys that are there with no value
 
     def array(self, key: str) -> Array | None:
         for array in self.arrays:
@@ -86,6 +115,13 @@ class PathColumn(NamedTuple):
     places: Sequence[int] | None = None
 
 
+class Lengths(NamedTuple):
+    """How long the texts or lists under one key are, leaving out the empty ones."""
+
+    counts: Counter[int]  # by length, rounded down to two digits
+    longest: Sequence[tuple[int, int]]  # the length and the number of a few records, longest first
+
+
 @dataclass(frozen=True)
 class Container:
     """A file of many samples. Each is a code for one of the few `items` that differ."""
@@ -95,6 +131,8 @@ class Container:
     codes: Sequence[int]
     names: Sequence[str | int] | None = None  # None where records go by number
     columns: tuple[PathColumn, ...] = ()
+    lengths: Mapping[str, Lengths] = field(default_factory=dict)
+    skipped: tuple[str, ...] = ()  # the keys that were not looked at
 
     def record(self, number: int) -> str:
         return str(number if self.names is None else self.names[number])
@@ -125,15 +163,21 @@ class Group:
     ids: dict[str, set[int]] = field(default_factory=dict)  # for each key whose ids were read
     limit: Limit | None = None
     class_folders: tuple[str, ...] = ()
+    keypoints: Keypoints | None = None
+
+    @cached_property
+    def containers(self) -> dict[str, Container]:
+        """The files that hold many samples. Ask only once the files have been read."""
+        readings = zip(self.files, self.readings, strict=True)
+        return {file: each for file, each in readings if isinstance(each, Container)}
 
     @cached_property
     def counts(self) -> Counter[Item]:
         """How many samples hold each item. Ask only once the files have been read."""
         counts = Counter(each for each in self.readings if isinstance(each, Item))
-        for each in self.readings:
-            if isinstance(each, Container):
-                for code, count in Counter(each.codes).items():
-                    counts[each.items[code]] += count
+        for each in self.containers.values():
+            for code, count in Counter(each.codes).items():
+                counts[each.items[code]] += count
         return counts
 
     def entries(self, wanted: Mapping[Item, object] | set[Item]) -> Iterator[StoredSample]:

@@ -23,6 +23,7 @@ MASKS = _set(
 )
 # Partners of the inputs that hold something other than class ids, even beside a word for masks.
 NOT_CLASSES = _set("instance instances instanceids inst object panoptic color colour depth hr")
+INSTANCES = _set("instance instances panoptic")
 OTHER_TARGETS = _set("depth depths disparity hr gt gts groundtruth truth target targets")
 ASIDE = _set(
     "preview previews thumb thumbs thumbnail thumbnails docs figures assets plots vis viz "
@@ -35,6 +36,17 @@ DISCARDED = _set(
     "ignored invalid missing removed skip skipped blacklist blocklist"
 )
 TOKENS = _set("token tokens tokenized")
+CHATS = _set("messages conversation conversations dialog dialogue chat")
+# The two sides of a chat.
+ASKERS = _set("user human prompter customer")
+ANSWERERS = _set("assistant gpt model bot chatbot chatgpt bard bing ai agent")
+# Of the keys whose text a model is trained on.
+CONTENT = CHATS | _set(
+    "text sentence sentences content document article summary caption transcript transcription "
+    "review tweet prompt completion instruction input inputs output response question query "
+    "answer problem solution premise hypothesis chosen rejected src tgt target translation "
+    "tokens words"
+)
 SPLITS = {
     word: split
     for split, words in {
@@ -90,6 +102,13 @@ def role_of(key: str) -> Role:
         return "label"
     is_tokens = words >= {"input", "ids"} or (words & TOKENS and words <= TOKENS | {"ids"})
     return "numbers" if is_tokens else ""
+
+
+@lru_cache(maxsize=4096)
+def names_content(key: str) -> bool:
+    """As `text`, `sentence_b` and `input_ids` do, and `prompt_id` does not."""
+    words = set(words_in(key)) - {"a", "b"}
+    return bool(words) and (words <= CONTENT or role_of(key) == "numbers")
 
 
 @lru_cache(maxsize=4096)

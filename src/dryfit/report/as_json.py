@@ -8,7 +8,8 @@ from typing import Any
 
 from dryfit.report.outcome import Outcome
 
-_OPTIONAL = ("cell", "axis")  # left out where they do not apply
+# Left out where they do not apply.
+_OPTIONAL = ("cell", "axis", "layouts", "class_ids", "class_names")
 
 
 def render(outcome: Outcome) -> str:

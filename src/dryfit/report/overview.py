@@ -17,6 +17,8 @@ class KeyView:
     modes: tuple[tuple[str, int], ...]
     ids: tuple[int, ...]
     class_names: tuple[str, ...]
+    roles: tuple[str, ...]  # in conversations
+    longest: int  # the characters of its longest text
     turned: int
 
     @property

@@ -8,11 +8,12 @@ from typing import TextIO
 
 from rich.text import Text
 
+from dryfit.evidence.survey import RAGGED
 from dryfit.findings import Report
 from dryfit.report import terminal
 from dryfit.report.overview import GroupView, KeyView, Overview
 from dryfit.report.text import printable
-from dryfit.wording import counted
+from dryfit.wording import counted, size_text
 
 _MOST_LAYOUTS, _MOST_GROUPS, _MOST_KEYS, _MOST_LISTED = 10, 24, 12, 6
 _NO_LAYOUT = "no pairs of files; each file or record is one sample"
@@ -72,7 +73,9 @@ def _key(key: KeyView, total: int) -> str:
         _shares(key.modes),
         f"{key.turned:,} turned by EXIF" if key.turned else "",
         f"ids {_runs(key.ids)}" if key.ids else "",
-        _class_names(key.class_names),
+        _names(key.class_names, "name"),
+        _names(key.roles, "role"),
+        f"up to {counted(key.longest, 'character')}" if key.longest else "",
         f"in {key.count:,} of them" if key.count < total else "",
     ]
     return "; ".join(filter(None, facts))
@@ -81,6 +84,8 @@ def _key(key: KeyView, total: int) -> str:
 def _shapes(key: KeyView) -> str:
     """A few shapes are listed with their counts. Of many, each axis gives its range."""
     counts = key.shapes
+    if set(counts) == {()}:
+        return ""
     if len(counts) <= 3:
         return _shares([(_ranges([shape]), count) for shape, count in counts.most_common()])
     ranks: dict[int, list[tuple[int, ...]]] = {}
@@ -91,7 +96,8 @@ def _shapes(key: KeyView) -> str:
 
 def _ranges(shapes: Sequence[tuple[int, ...]]) -> str:
     axes = [set(sizes) for sizes in zip(*shapes, strict=True)]
-    return f"[{', '.join(f'{min(a)}..{max(a)}' if len(a) > 1 else str(min(a)) for a in axes)}]"
+    sizes = [sorted(axis - {RAGGED}) or [RAGGED] for axis in axes]
+    return f"[{', '.join(f'{a[0]}..{a[-1]}' if len(a) > 1 else size_text(a[0]) for a in sizes)}]"
 
 
 def _shares(counts: Sequence[tuple[str, int]]) -> str:
@@ -110,6 +116,6 @@ def _runs(ids: Sequence[int]) -> str:
     return ", ".join(f"{r[0]}..{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs)
 
 
-def _class_names(names: Sequence[str]) -> str:
+def _names(names: Sequence[str], noun: str) -> str:
     more = ", ..." * (len(names) > _MOST_LISTED)
-    return f"{counted(len(names), 'name')}: {', '.join(names[:_MOST_LISTED])}{more}" * bool(names)
+    return f"{counted(len(names), noun)}: {', '.join(names[:_MOST_LISTED])}{more}" * bool(names)

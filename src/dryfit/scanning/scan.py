@@ -18,7 +18,7 @@ from dryfit.report.progress import ProgressBar
 from dryfit.scanning import summary
 from dryfit.scanning.dispatch import Dispatcher, Job, Workers
 from dryfit.scanning.layouts import declared, manifests, parts, recognise
-from dryfit.scanning.layouts.grouping import FileGroup, group_files
+from dryfit.scanning.layouts.grouping import FileGroup, group_files, tables_apart
 from dryfit.scanning.layouts.partners import Match
 from dryfit.scanning.listing import Listing, list_files
 from dryfit.scanning.pool import LocalPool
@@ -86,6 +86,7 @@ class _Scan:
     matches: list[Match] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    followed: set[str] = field(default_factory=set)  # manifests
     was_interrupted: bool = False
 
     def survey(self, listing: Listing) -> Survey:
@@ -94,11 +95,13 @@ class _Scan:
         if named.outside and not self.was_interrupted:
             self._take(list_files(sorted(named.outside)))
             named = manifests.follow(self.groups)
+        self.followed = named.followed
         return recognise.survey_of(self.groups, self.matches, named)
 
     def _take(self, listing: Listing) -> None:
         groups, dispatcher = group_files(listing), Dispatcher(self.workers, listing.unopenable)
         self.matches += parts.assign(groups, dispatcher)
+        groups = [each for group in groups for each in tables_apart(group)]
         self.gaps += declared.set_limits(groups, self.options.classes, listing.unopenable)
         self.groups += groups
         self.unlisted += listing.gaps
@@ -121,7 +124,7 @@ class _Scan:
         unread = [*self.unlisted, *summary.unread(self.groups), *judged.troubles]
         left_out = [*unread, *self.gaps, *survey.gaps, *judged.gaps]
         left_out += summary.left_out(self.groups, self.options.decode)
-        samples = summary.samples(self.groups)
+        samples = summary.samples(self.groups, self.followed)
         verdict: Verdict = "partial" if unread else "fits"
         if any(finding.severity == "error" for finding in judged.findings):
             verdict = "faulty"
@@ -129,5 +132,7 @@ class _Scan:
             verdict = "inconclusive"
             left_out.insert(0, "everything: no file is in a format that dryfit reads")
         covered = Coverage(samples=samples, not_covered=tuple(dict.fromkeys(left_out)))
-        report = Report(verdict, judged.findings, covered, summary.data(overview))
+        report = Report(
+            verdict, judged.findings, covered, summary.data(overview), layouts=overview.layouts
+        )
         return Outcome(report, cut_short=self.was_interrupted), overview

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from dryfit.diagnosis.words import listed
+from dryfit.diagnosis.words import listed, public_shape
 from dryfit.evidence.survey import NOT_DATA, Array, Container, Item
 from dryfit.findings import DataSummary, ShapeCount
 from dryfit.formats.readers import suffix_of
+from dryfit.formats.roles import names_content
 from dryfit.report.overview import GroupView, KeyView, Overview
 from dryfit.scanning.dispatch import UNREAD
 from dryfit.scanning.layouts.grouping import FileGroup
@@ -18,21 +20,22 @@ from dryfit.wording import counted
 Value = TypeVar("Value")
 
 _MOST_SHAPES, _MOST_KEYS, _MOST_REASONS, _NAMED_FILES = 20, 200, 12, 3
-_HEADER_ONLY = ("image", "npz", "hdf5", "audio", "nifti", "dicom", "webdataset", "parquet")
+_LOOKED_AT = 2000  # of the different samples in a group, to tell what kinds of value it has
+_HEADER_ONLY = ("image", "npz", "hdf5", "audio", "nifti", "dicom", "webdataset", "parquet", "arrow")
 
 
 def _is_data(group: FileGroup) -> bool:
     return group.format is not None and any(each != NOT_DATA for each in group.readings)
 
 
-def samples(groups: Sequence[FileGroup]) -> int:
+def samples(groups: Sequence[FileGroup], manifests: Collection[str]) -> int:
     """The number of samples. Masks, annotations and a manifest's rows are not counted again."""
     inputs = others = 0
     for group in groups:
-        for reading in group.readings:
+        for path, reading in zip(group.files, group.readings, strict=True):
             if isinstance(reading, Container):
                 count = len(reading.codes)
-                is_input = not reading.columns
+                is_input = path not in manifests and reading.format not in ("list", "COCO")
             else:
                 count, is_input = bool(reading.arrays or reading.flaw), group.part == "input"
             if is_input:
@@ -49,11 +52,7 @@ def overview(groups: Sequence[FileGroup], layouts: Sequence[str]) -> Overview:
         for item, count in group.counts.items():
             for array in item.arrays:
                 by_key[array.key].append((array, count))
-        held = {
-            path: each
-            for path, each in zip(group.files, group.readings, strict=True)
-            if isinstance(each, Container)
-        }
+        held = group.containers
         holders.update(held)
         formats = Counter(each.format for each in held.values())
         for item, count in group.counts.items() if not held else ():
@@ -75,14 +74,20 @@ def _key(key: str, arrays: list[tuple[Array, int]], group: FileGroup) -> KeyView
 
     modes = tally(a.mode if a.kind in ("image", "audio") else "" for a, _ in arrays)
     commonest = tally((array.shape, array.dtype) for array, _ in arrays).most_common(_MOST_SHAPES)
+    names = tuple(sorted({name for array, _ in arrays for name in array.names}))
+    is_chat = any(array.kind == "conversation" for array, _ in arrays)
+    is_text = is_chat or all(array.kind == "text" for array, _ in arrays)
+    lengths = [each.lengths[key] for each in group.containers.values() if key in each.lengths]
     return KeyView(
         key,
         tally(array.shape for array, _ in arrays),
         tally(array.dtype for array, _ in arrays),
-        tuple(ShapeCount(shape, dtype, count) for (shape, dtype), count in commonest),
+        tuple(ShapeCount(public_shape(shape), dtype, count) for (shape, dtype), count in commonest),
         tuple((mode, count) for mode, count in modes.most_common() if mode),
         tuple(sorted(group.ids.get(key, ()))),
-        tuple(sorted({name for array, _ in arrays for name in array.names})),
+        () if is_chat else names or group.class_folders,
+        roles=names if is_chat else (),
+        longest=max((each.longest[0][0] for each in lengths), default=0) if is_text else 0,
         turned=sum(count for array, count in arrays if array.turned),
     )
 
@@ -93,6 +98,8 @@ def data(seen: Overview) -> tuple[DataSummary, ...]:
             f"{group.name}#{key.name}" if key.name else group.name,
             key.count,
             key.commonest,
+            key.ids,
+            key.class_names,
         )
         for group in seen.groups
         for key in group.keys[:_MOST_KEYS]
@@ -127,5 +134,51 @@ def left_out(groups: Sequence[FileGroup], decode: bool) -> Iterator[str]:
     if others:
         kinds = listed([f"{count:,} {suffix}" for suffix, count in others.most_common()])
         yield f"{counted(others.total(), 'file')} in which dryfit knows no samples: {kinds}"
-    if not decode and any(g.module in _HEADER_ONLY and not g.role for g in groups):
-        yield "damage that no header shows; `--decode` reads every file to its end"
+    yield from _contents(groups)
+    arrays = [
+        a for g in groups for item in itertools.islice(g.counts, _LOOKED_AT) for a in item.arrays
+    ]
+    unseen = []
+    if any(g.module in _HEADER_ONLY and not g.role for g in groups):
+        unseen.append("damage that no header shows")
+    if any("float" in array.dtype for array in arrays):
+        unseen.append("NaN and infinity")
+    if unseen and not decode:
+        yield f"{', and '.join(unseen)}; `--decode` reads every file to its end"
+    if any(
+        array.kind == "conversation" or names_content(array.key)
+        for array in arrays
+        if array.dtype in ("str", "turns")
+    ):
+        yield "whether each text fits the model, since scan has no tokenizer; `dryfit check` tells"
+
+
+def _contents(groups: Sequence[FileGroup]) -> Iterator[str]:
+    """The keys whose values were counted at most."""
+    lines = []
+    for group in groups:
+        holders = group.containers.values()
+        keys = dict.fromkeys(key for holder in holders for key in holder.skipped)
+        measured = {key for holder in holders for key in holder.lengths}
+        for item in itertools.islice(group.counts, _LOOKED_AT):
+            keys |= {a.key: None for a in item.arrays if a.key not in measured and _is_opaque(a)}
+        if keys:
+            named = listed([f"`{key}`" for key in keys if key])
+            lines.append(
+                f"the values of {named} in {group.name}"
+                if named
+                else f"all but the class ids in {group.name}"
+            )
+    yield from lines[:_MOST_REASONS]
+    if rest := lines[_MOST_REASONS:]:
+        yield f"some values in {counted(len(rest), 'more group')} of files"
+
+
+def _is_opaque(array: Array) -> bool:
+    if array.kind == "objects":  # such as boxes, in whose order of coordinates formats differ
+        return not array.role and array.dtype != "str" and 0 not in array.shape
+    return (
+        array.kind == "bytes"
+        or array.dtype == "any"
+        or (array.kind == "text" and array.dtype in ("str", "") and not array.role)
+    )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
 from dryfit.diagnosis.rule import ODD_SHARE
 from dryfit.evidence.graph import VOID_IDS
-from dryfit.evidence.survey import Array, Group, StoredSample, Survey, name_of
+from dryfit.evidence.survey import TABLES, Array, Group, StoredSample, Survey, name_of
 from dryfit.findings import Sample
+from dryfit.wording import counted
 
 VOIDS = (*VOID_IDS, 65535)
 _IGNORED, UNLABELLED = -100, -1
@@ -48,6 +49,11 @@ class StoredColumn:
         return tally(self.variants, lambda array: array.kind).most_common(1)[0][0]
 
     @cached_property
+    def is_in_table(self) -> bool:
+        holders = (each for group in self.groups for each in group.containers.values())
+        return any(each.format in TABLES for each in holders)
+
+    @cached_property
     def has_labels(self) -> bool:
         return any(array.role == "label" for array in self.variants)
 
@@ -70,17 +76,29 @@ class ScanCase:
     gaps: list[str] = field(default_factory=list)
     # Samples whose size an earlier rule has blamed, by file or by file and record.
     mismatched: set[str | tuple[str, str | None]] = field(default_factory=set)
+    # Records that an earlier rule has found empty or odd, which the later ones pass over.
+    named: set[tuple[str, str | None]] = field(default_factory=set)
+
+    def unnamed(self, entries: Iterable[StoredSample]) -> list[StoredSample]:
+        """The samples that no rule has named yet. From now on, they count as named."""
+        fresh = [entry for entry in entries if entry[:2] not in self.named]
+        self.named.update(entry[:2] for entry in fresh)
+        return fresh
 
     def has_blamed(self, entry: StoredSample) -> bool:
         return entry.file in self.mismatched or entry[:2] in self.mismatched
 
     @cached_property
-    def families(self) -> list[list[StoredColumn]]:
+    def groups_by_family(self) -> list[list[Group]]:
         groups: dict[str, list[Group]] = {}
         for group in self.survey.groups:
             if group.part != "aside":
                 groups.setdefault(group.family, []).append(group)
-        return [columns for family in groups.values() if (columns := _columns(family))]
+        return list(groups.values())
+
+    @cached_property
+    def families(self) -> list[list[StoredColumn]]:
+        return [columns for family in self.groups_by_family if (columns := _columns(family))]
 
     @property
     def columns(self) -> list[StoredColumn]:
@@ -111,6 +129,11 @@ def norm(counts: Counter[Value]) -> Value | None:
     """The usual value, if enough samples have it that the rest are odd."""
     value, count = counts.most_common(1)[0] if counts else (None, 0)
     return value if count >= ODD_SHARE * counts.total() else None
+
+
+def some_of(found: int, total: int, noun: str, singular: str, plural: str) -> str:
+    """Such as "1 of 20 records lacks"."""
+    return f"{found:,} of {counted(total, noun)} {singular if found == 1 else plural}"
 
 
 def folder_of(path: str) -> str:

@@ -27,7 +27,7 @@ _FAILS = "PyTorch's losses and embeddings raise on them; `tf.one_hot` and JAX gi
 def find(case: ScanCase) -> Iterator[Diagnosis]:
     columns = [c for c in case.columns if any(c.key in g.ids for g in c.groups)]
     labels = [c for c in columns if c.has_labels]
-    named = [c for c in case.columns if any(array.names for array in c.variants)]
+    named = [c for c in case.columns if any(a.names and a.role for a in c.variants)]
     folders = [group for group in case.survey.groups if group.class_folders and group.limit]
     # One number of classes cannot be meant for fine and coarse labels, or for labels and tokens.
     judged = labels or ([] if named or folders else columns)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 
 from dryfit.diagnosis.stored.axes import Axes
-from dryfit.diagnosis.stored.case import folder_of
+from dryfit.diagnosis.stored.case import StoredColumn, folder_of
 from dryfit.diagnosis.stored.outliers import Outlier
 
 _CUT_TO_A_LIMIT = 8  # this many different shorter lengths mean sequences that were cut to a limit
-_LISTS = ("JSON", "JSON Lines", "Parquet")
 
 
-def varies_by_nature(found: list[Outlier], axes: Axes) -> bool:
+def varies_by_nature(found: list[Outlier], axes: Axes, column: StoredColumn) -> bool:
     lengths = {each.value for each in found}
     first = found[0]
     usual = first.usual
@@ -20,15 +19,10 @@ def varies_by_nature(found: list[Outlier], axes: Axes) -> bool:
     are_shorter = all(isinstance(length, int) and length < usual for length in lengths)
     if are_shorter and axes.rank <= 2 and len(lengths) >= _CUT_TO_A_LIMIT:
         return True
-    if usual <= 2 and axes.rank <= 2 and (len(lengths) > 1 or _is_a_list(first)):
+    if usual <= 2 and axes.rank <= 2 and (len(lengths) > 1 or column.is_in_table):
         return True  # mostly one object or label, and sometimes more
     is_last = len(found) == 1 and first.entry.record is None and _is_last_shard(first)
     return are_shorter and is_last
-
-
-def _is_a_list(outlier: Outlier) -> bool:
-    readings = outlier.group.readings
-    return any(getattr(each, "format", "") in _LISTS for each in readings[:8])
 
 
 def _is_last_shard(outlier: Outlier) -> bool:

@@ -10,17 +10,19 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored.axes import Axes, axes_of
-from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, folder_of, sample, tally
+from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, folder_of, sample, some_of, tally
 from dryfit.diagnosis.stored.lengths import varies_by_nature
+from dryfit.diagnosis.stored.needs import Need, need_of
 from dryfit.diagnosis.stored.outliers import Outlier, lacking, outliers
-from dryfit.evidence.survey import Array, Group, Item
+from dryfit.diagnosis.stored.records import lack_of
+from dryfit.evidence.survey import RAGGED, Array, Group, Item
 from dryfit.findings import Severity
 from dryfit.wording import counted, shape_text
 
 _View = Callable[[Array], Hashable]
 
 _MANY_SIZES, _TOO_FEW_FOR_A_NORM = 1000, 10
-_UNTYPED = ("int", "str", "number")  # of a manifest, whose loaders often allow for blanks
+_UNTYPED = ("int", "str", "number")  # of an annotation, whose loaders often allow for blanks
 _STACKS = "they cannot be stacked into a batch with the rest, unless the loader "
 
 
@@ -33,7 +35,7 @@ class Aspect(NamedTuple):
     help: str
 
 
-_CHANNELS = Aspect(
+CHANNELS = Aspect(
     "channels",
     "warning",
     "Pillow's `Image.open`, `decode_image` in TensorFlow and torchvision, and tifffile keep the "
@@ -41,7 +43,7 @@ _CHANNELS = Aspect(
     "convert each image as it is loaded (Pillow's `.convert(mode)`, `channels=` in TensorFlow), "
     "or save the listed ones again like the rest",
 )
-_SOUND_CHANNELS = Aspect(
+SOUND_CHANNELS = Aspect(
     "channels",
     "warning",
     "soundfile, torchaudio and SciPy keep the stored channels, so a batch fails; librosa mixes",
@@ -79,41 +81,39 @@ def find(case: ScanCase) -> Iterator[Diagnosis]:
     for family in case.families:
         total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
         for column in family:
-            if column.counts.total() < total and not any("*." in a.member for a in column.variants):
+            is_file = any("*." in array.member for array in column.variants)
+            if column.is_in_table and need_of(column, family) is Need.NONE:
+                continue
+            if column.counts.total() < total and not is_file and not column.is_in_table:
                 yield from _lacking(column, total)
-            if len(column.counts) > 1 and column.kind not in ("text", "stated"):
+            if len(column.counts) > 1 and column.kind not in ("text", "stated", "conversation"):
                 yield from _differing(column, case)
 
 
 def _lacking(column: StoredColumn, total: int) -> Iterator[Diagnosis]:
     usual = column.counts.most_common(1)[0][0]
     is_needed = usual.role == "label" or (usual.kind != "text" and bool(usual.shape))
-    is_optional = usual.dtype in _UNTYPED and not usual.role
-    may_be_absent = is_optional or usual.kind in ("objects", "stated")
+    may_be_absent = usual.kind in ("objects", "stated") and usual.format != "COCO"
     if not column.key or may_be_absent or not is_needed:
         return
     if found := lacking(column):
         yield Diagnosis(
-            f"{len(found):,} of {counted(total, 'sample')} "
-            f"{'lacks' if len(found) == 1 else 'lack'} {column.name}",
+            f"{some_of(len(found), total, 'sample', 'lacks', 'lack')} {column.name}",
             "write the listed samples again with the keys of the rest, or leave them out",
-            samples=[sample(entry, _keys(entry.item, column.key)) for entry in found],
+            samples=[sample(entry, lack_of(entry.item, column.key)) for entry in found],
             notes=["a loader that reads this key fails on them, unless it has a default for it"],
             severity="warning" if usual.dtype in _UNTYPED else "error",
         )
 
 
-def _keys(item: Item, missing: str) -> str:
-    others = words.listed([f"`{array.key}`" for array in item.arrays])
-    return f"no `{missing}`" + (f", only {others}" if others else "")
-
-
 def _differing(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
-    blamed: set[tuple[str, str | None]] = set()
+    blamed = set(case.named)
     for aspect, found in _by_aspect(column, case):
         fresh = {(each.entry.file, each.entry.record): each for each in found}
         found = [each for place, each in fresh.items() if place not in blamed]
         blamed.update(fresh)
+        if aspect is CHANNELS or aspect is SOUND_CHANNELS:
+            case.named.update(place for place in fresh if not column.key)
         if found:
             yield _fault(column, aspect, sorted(found, key=lambda each: each.entry.file))
 
@@ -126,7 +126,7 @@ def _by_aspect(column: StoredColumn, case: ScanCase) -> Iterator[tuple[Aspect, l
 
     axes = axes_of(column.variants)
     if column.kind in ("image", "audio"):
-        aspect = _CHANNELS if column.kind == "image" else _SOUND_CHANNELS
+        aspect = CHANNELS if column.kind == "image" else SOUND_CHANNELS
         is_input = column.groups[0].part == "input"
         yield aspect, in_view(lambda array: array.shape[axes.rank - 1 :], classes_agree=is_input)
         if column.kind == "audio":
@@ -149,7 +149,9 @@ def _of(column: StoredColumn, view: _View) -> Callable[[Item], Hashable]:
         array = item.array(key)
         if array is None or array.kind in unlike or array.dtype == "object":
             return None
-        is_void = are_objects and 0 in array.shape
+        if column.is_in_table and (array.dtype in ("str", "mixed", "any") or not array.shape):
+            return None
+        is_void = (are_objects or column.is_in_table) and 0 in array.shape
         return None if is_void or (array.lossy and array.role) else view(array)
 
     return look
@@ -158,7 +160,11 @@ def _of(column: StoredColumn, view: _View) -> Callable[[Item], Hashable]:
 def _loaded_dtype(array: Array) -> str | None:
     if array.kind == "image" and array.dtype in ("uint1", "uint2", "uint4"):
         return "uint8"  # optimisers pack an image of few values so, and loaders unpack it
-    is_chosen = array.kind == "objects" or (array.kind == "audio" and array.format == "OGG")
+    is_chosen = (
+        array.kind == "objects"
+        or array.dtype == "number"
+        or (array.kind == "audio" and array.format == "OGG")
+    )
     return None if is_chosen or 0 in array.shape else array.dtype
 
 
@@ -167,7 +173,7 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
     largest = max(column.groups, key=lambda group: len(group.files))
 
     def unblamed(group: Group, view: _View) -> list[Outlier]:
-        found = outliers([group], _of(column, view))
+        found = [each for each in outliers([group], _of(column, view)) if each.usual != RAGGED]
         if not found and group is not largest and group.counts.total() < _TOO_FEW_FOR_A_NORM:
             pooled = outliers([largest, group], _of(column, view))
             found = [each for each in pooled if each.group is group]
@@ -179,7 +185,7 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
         if column.kind != "image":
             for axis in axes.grid[column.kind == "objects" :]:
                 found = unblamed(group, partial(axes.size, axis))
-                if found and not (axis == axes.grid[0] and varies_by_nature(found, axes)):
+                if found and not (axis == axes.grid[0] and varies_by_nature(found, axes, column)):
                     yield from found
         elif column.key or len(group.counts) < _MANY_SIZES + len(group.files) // 2:
             are_turned = tally(column.variants, lambda array: array.turned).most_common(1)[0][0]
@@ -191,15 +197,21 @@ def _in_size(column: StoredColumn, axes: Axes, case: ScanCase) -> Iterator[Outli
                     yield each
 
 
+def channels_of(array: Array) -> str:
+    if array.kind == "image":
+        return array.mode
+    return {1: "mono", 2: "stereo"}.get(array.shape[-1], f"{array.shape[-1]} channels")
+
+
 def _fault(column: StoredColumn, aspect: Aspect, found: list[Outlier]) -> Diagnosis:
     def described(array: Array) -> str:
         if aspect is _DTYPE:
             return array.dtype
-        if aspect is _RATE or (aspect is _CHANNELS and array.kind == "image"):
+        if aspect is _RATE:
             return array.mode
-        if aspect is _SOUND_CHANNELS:
-            return {1: "mono", 2: "stereo"}.get(array.shape[-1], f"{array.shape[-1]} channels")
-        return shape_text(array.shape)
+        if aspect in (CHANNELS, SOUND_CHANNELS) and array.kind in ("image", "audio"):
+            return channels_of(array)
+        return "ragged" if RAGGED in array.shape else shape_text(array.shape)
 
     arrays = [(each.entry, a) for each in found if (a := each.entry.item.array(column.key))]
     odd = Counter(described(array) for _, array in arrays)
@@ -239,4 +251,6 @@ def _usual(
 
 
 def _detail(array: Array) -> str:
+    if RAGGED in array.shape:
+        return f"{shape_text(array.shape)}: its inner lists differ in length"
     return " ".join(filter(None, (shape_text(array.shape), array.dtype, array.mode)))

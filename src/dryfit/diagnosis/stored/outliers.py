@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from dryfit.diagnosis.rule import ODD_SHARE
@@ -42,14 +42,16 @@ def outliers(groups: Sequence[Group], view: View, *, classes_agree: bool = False
     usual = norm(overall)
     if len(overall) < 2 or (usual is None and not _may_have_local_norms(groups, overall)):
         return []
-    by_folder: defaultdict[_Folder, Counter[Hashable]] = defaultdict(Counter)
-    for folder, entry in _entries(groups, values):
-        by_folder[folder][values[entry.item]] += 1
+    by_folder = tally_by_folder(groups, values)
     expected = _expected(by_folder, usual, classes_agree)
+    odd = {value for f, own in expected.items() for value in by_folder[f] if value != own}
+    wanted = {item for item, value in values.items() if value in odd}
     return [
-        Outlier(folder[0], entry, value, expected[folder])
-        for folder, entry in (_entries(groups, values) if expected else ())
-        if folder in expected and (value := values[entry.item]) != expected[folder]
+        Outlier(group, entry, value, expected[group, folder])
+        for group in groups
+        for entry in group.entries(wanted)
+        if _is_sample(entry) and (group, folder := folder_of(entry.file)) in expected
+        if (value := values[entry.item]) != expected[group, folder]
     ]
 
 
@@ -59,13 +61,23 @@ def _may_have_local_norms(groups: Sequence[Group], overall: Counter[Hashable]) -
     return folders > 1 and 2 * sum(n for _, n in overall.most_common(folders)) > overall.total()
 
 
-def _entries(
-    groups: Sequence[Group], values: dict[Item, Hashable]
-) -> Iterator[tuple[_Folder, StoredSample]]:
+def _is_sample(entry: StoredSample) -> bool:
+    return bool(entry.item.arrays) or entry.record is not None  # not a file that is no data
+
+
+def tally_by_folder(
+    groups: Sequence[Group], values: Mapping[Item, Hashable]
+) -> dict[_Folder, Counter[Hashable]]:
+    by_folder: defaultdict[_Folder, Counter[Hashable]] = defaultdict(Counter)
     for group in groups:
-        for entry in group.entries(values):
-            if entry.item.arrays or entry.record is not None:  # not a file that is no data
-                yield (group, folder_of(entry.file)), entry
+        for file, reading in zip(group.files, group.readings, strict=True):
+            if not isinstance(reading, Item):
+                for code, count in Counter(reading.codes).items():
+                    if (value := values.get(reading.items[code])) is not None:
+                        by_folder[group, folder_of(file)][value] += count
+            elif reading.arrays and (value := values.get(reading)) is not None:
+                by_folder[group, folder_of(file)][value] += 1
+    return by_folder
 
 
 def _expected(

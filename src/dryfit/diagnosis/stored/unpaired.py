@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.stored import sizes
 from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, sample
+from dryfit.diagnosis.stored.needs import Need, need_of
 from dryfit.diagnosis.stored.outliers import lacking
 from dryfit.diagnosis.stored.sizes import Pair
 from dryfit.evidence.survey import Array, Item, Mention, Pairing, Reading, name_of
 from dryfit.findings import Sample, Severity
+from dryfit.formats.roles import role_of
 from dryfit.wording import counted, shape_text
 
 _LONE_INPUT = "a loader that looks the partner up fails; one that lists the annotations skips them"
@@ -46,7 +48,7 @@ _BY_TARGET: dict[str, tuple[Severity, str, str]] = {
         "annotation too. Resizing one to the other would hide the turn.",
     ),
 }
-_UNSIZED = {"text", "bytes"}
+_UNSIZED = {"text", "bytes", "conversation"}
 _MOST_KEYS = 16
 _SPLIT = re.compile(r"train|val|test|dev")
 
@@ -60,6 +62,7 @@ def find(case: ScanCase) -> Iterator[Diagnosis]:
         by_file.setdefault(mention.file, []).append(mention)
     for group in case.survey.groups if by_file else ():
         mentions = [each for path in group.files for each in by_file.get(path, ())]
+        case.mismatched.update((each.file, each.record) for each in mentions if each.stated)
         yield from _in_manifest(group.name, mentions)
     for family in case.families:
         yield from _without_member(family)
@@ -195,10 +198,15 @@ def _without_member(family: list[StoredColumn]) -> Iterator[Diagnosis]:
             )
 
 
+def _is_target(column: StoredColumn) -> bool:
+    return column.has_labels or (column.is_in_table and role_of(column.key) == "label")
+
+
 def _within_samples(family: list[StoredColumn], case: ScanCase) -> Iterator[Diagnosis]:
-    columns = [c for c in family if c.key and c.kind not in ("text", "stated", "bytes")]
+    columns = [c for c in family if c.key and c.kind not in (*_UNSIZED, "stated")]
     columns = [c for c in columns if c.counts.most_common(1)[0][0].shape]
-    columns.sort(key=lambda column: column.has_labels)
+    columns = [c for c in columns if not c.is_in_table or need_of(c, family) is not Need.NONE]
+    columns.sort(key=_is_target)
     del columns[_MOST_KEYS - 4 : -4]  # the last few are kept, since labels come last
     blamed: set[tuple[str, str | None]] = set()
     for first, second in itertools.combinations(columns, 2):
@@ -211,12 +219,12 @@ def _within_samples(family: list[StoredColumn], case: ScanCase) -> Iterator[Diag
             if ours and theirs and not item.flaw and not {ours.kind, theirs.kind} & _UNSIZED:
                 pairs[item] = ours, theirs
                 counts[ours, theirs] += count
-        is_target = (second.has_labels and not first.has_labels) or second.key == "arr_1"
+        is_target = (_is_target(second) and not _is_target(first)) or second.key == "arr_1"
         broken = sizes.disagreeing(counts, is_target=is_target)
         wanted = {item for item, pair in pairs.items() if pair in broken}
         found = []
         for entry in (entry for group in first.groups for entry in group.entries(wanted)):
-            if (entry.file, entry.record) not in blamed:
+            if entry[:2] not in blamed and entry[:2] not in case.named:
                 blamed.add((entry.file, entry.record))
                 pair = pairs[entry.item]
                 found.append((sample(entry, _against(pair), pair[1].member), pair))

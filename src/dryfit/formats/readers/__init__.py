@@ -29,17 +29,18 @@ FORMATS = {
         (".npz", "npz", "an npz archive"),
         (".h5 .hdf5 .hdf", "hdf5", "HDF5"),
         (".safetensors", "safetensors", "safetensors"),
-        (".tfrecord .tfrecords .tfrec", "tfrecord", "TFRecord"),
+        (".tfrecord .tfrecords .tfrec .record .records", "tfrecord", "TFRecord"),
         (".tfrecord.gz .tfrecords.gz .tfrec.gz", "tfrecord", "TFRecord"),
         (".tar .tar.gz .tgz", "webdataset", "a tar archive"),
         (".parquet .pq", "parquet", "Parquet"),
+        (".arrow .feather", "arrow", "an Arrow file"),
         (".wav .flac .ogg", "audio", "audio"),
         (".nii .nii.gz", "nifti", "NIfTI"),
         (".dcm .dicom", "dicom", "DICOM"),
         (".xml", "voc", "XML"),
         (".txt", "yolo", "text"),
-        (".csv .tsv", "table", "a table"),
-        (".jsonl .ndjson", "json_lines", "JSON Lines"),
+        (".csv .tsv .csv.gz .tsv.gz", "table", "a table"),
+        (".jsonl .ndjson .jsonl.gz", "json_lines", "JSON Lines"),
         (".json", "json_file", "JSON"),
     )
     for suffix in suffixes.split()
@@ -59,7 +60,7 @@ def suffix_of(name: str) -> str:
         return suffix
     if suffix == ".gz":
         return suffix_of(stem) + suffix
-    if suffix.startswith(".tfrecord"):  # train.tfrecord-00000-of-00008
+    if suffix.startswith((".tfrecord", ".record-")):  # train.tfrecord-00000-of-00008
         return ".tfrecord"
     return suffix if last.isalnum() and not last.isdigit() else ""
 

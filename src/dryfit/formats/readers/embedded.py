@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dryfit.evidence.survey import Array, Item
+from dryfit.evidence.survey import Array, Defect, Item
 from dryfit.formats.byte_sources import Blob, ByteSource
 from dryfit.formats.readers import FORMATS, Format, guarded, signatures
 from dryfit.formats.request import Request
@@ -46,8 +46,12 @@ def read_bytes(data: bytes, key: str, request: Request) -> Item:
 def joined(items: Iterable[Item]) -> Item:
     """The parts of one record, as one sample."""
     arrays: list[Array] = []
+    defects: list[Defect] = []
+    nulls: list[str] = []
     flaw, gap = None, ""
     for item in items:
         arrays += item.arrays
+        defects += item.defects
+        nulls += item.nulls
         flaw, gap = flaw or item.flaw, gap or item.gap
-    return Item(tuple(arrays), flaw, gap)
+    return Item(tuple(arrays), flaw, gap, tuple(defects), tuple(nulls))

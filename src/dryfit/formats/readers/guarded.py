@@ -14,8 +14,8 @@ from dryfit.formats.request import Request, Unread, Unreadable
 
 _PACKAGE = os.path.dirname(readers.__file__)
 _SLIPS = (AttributeError, LookupError, NameError, TypeError)
-# An empty label file or list is a fair way to say that there is nothing.
-_MAY_BE_EMPTY = frozenset("yolo table json_lines json_file voc unnamed".split())
+# An empty label file, list or shard is a fair way to say that there is nothing.
+_MAY_BE_EMPTY = frozenset("yolo table json_lines json_file voc tfrecord unnamed".split())
 _STREAM = re.compile(r"<[\w.]+ (name=|object at)[^>]*>")
 
 

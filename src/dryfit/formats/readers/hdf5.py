@@ -44,22 +44,17 @@ def read(source: ByteSource, request: Request) -> Reading:
 
 
 def _with_values(array: Array, dataset: Any, source: ByteSource, request: Request) -> Array:
-    wanted = values.are_wanted(array, request)
-    if not (wanted or request.decode) or not dataset.size:
+    if not (request.decode or values.are_wanted(array, request)) or not dataset.size:
         return array
     if dataset.is_virtual or dataset.external:
         raise Unread("values that are stored in other files are not read")
     limits.require_modest(dataset.nbytes, source.size)
-    blocks = _blocks(dataset, ())
     try:
-        array = values.with_ids(array, blocks, request) if wanted else array
-        for _ in blocks if request.decode else ():
-            pass
+        return values.read(array, _blocks(dataset, ()), request)
     except OSError as error:
         if "plugin" in str(error) or "directory" in str(error) or "not registered" in str(error):
             raise Unread("its compression needs an HDF5 plug-in") from None
         raise
-    return array
 
 
 def _blocks(dataset: Any, at: tuple[int, ...]) -> Iterator[Any]:

@@ -16,10 +16,12 @@ from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import coco, json_lines, text
 from dryfit.formats.readers.rows import Rows, is_path
 from dryfit.formats.request import Request, Unread, Unreadable
+from dryfit.formats.roles import names_content
 
 _STREAMED_FROM = 8 * limits.MIB
 _LIKE_COCO = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
 _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
+_WRAPPERS = ("data", "examples", "instances", "records", "rows", "samples", "train")
 _SIZE_KEYS = (("imageHeight", "imageWidth"), ("imgHeight", "imgWidth"))  # LabelMe and Cityscapes
 
 
@@ -48,6 +50,21 @@ def read(source: ByteSource, request: Request) -> Reading:
             return _listed(rows, request)
         case dict() | list() if request.role:
             return _annotation(document, request)
+        case dict():
+            return _wrapped(document, request)
+    return NOT_DATA
+
+
+def _wrapped(document: dict[str, Any], request: Request) -> Reading:
+    """Records under a key such as `data`, or a list for each column."""
+    lists = {key: value for key, value in document.items() if value and isinstance(value, list)}
+    for key in _WRAPPERS:
+        if len(lists) == 1 and key in lists and isinstance(lists[key][0], dict):
+            return _listed(iter(lists[key]), request)
+    lengths = set(map(len, lists.values()))
+    if len(lists) == len(document) and len(lengths) == 1 and any(map(names_content, lists)):
+        rows = zip(*lists.values(), strict=True)
+        return _listed((dict(zip(lists, row, strict=True)) for row in rows), request)
     return NOT_DATA
 
 
@@ -64,6 +81,11 @@ def _streamed(source: ByteSource, head: bytes, request: Request) -> Reading:
     try:
         if head.startswith(b"["):
             return _listed(entries("item"), request)
+        if _TWO_LINES.match(source.read_at(0, limits.MIB)):  # the first is longer than the head
+            return json_lines.read(source, request)
+        if wrapper := re.match(rb'[^\[]*"(\w+)"\s*:\s*\[\s*\{', head):
+            if wrapper[1].decode() in _WRAPPERS:
+                return _listed(entries(f"{wrapper[1].decode()}.item"), request)
         match next(entries("images.item"), None):
             case {"id": _}:
                 return coco.read_sections(lambda name: entries(f"{name}.item"), request)

@@ -36,11 +36,10 @@ def read(source: ByteSource, request: Request) -> Item:
             return Item((array,), gap=str(reason))
         stream.seek(start)
         blocks = values.blocks_in(stream, dtype, math.prod(shape))
-        if wanted:
-            slope, offset = header.get_slope_inter()
-            is_scaled = slope is not None and (slope, offset or 0) != (1, 0)
-            scaled = ((b * slope + (offset or 0)).round(2) if is_scaled else b for b in blocks)
-            array = values.with_ids(array, scaled, request)
+        slope, offset = header.get_slope_inter() if wanted else (None, None)
+        is_scaled = slope is not None and (slope, offset or 0) != (1, 0)
+        scaled = ((b * slope + (offset or 0)).round(2) if is_scaled else b for b in blocks)
+        array = values.read(array, scaled, request)
         for _ in blocks:
             pass
         stream.read(1)  # at its end, gzip compares the checksum

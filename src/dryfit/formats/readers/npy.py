@@ -44,13 +44,9 @@ def array_in(
         return array
     if size < end + count * dtype.itemsize:
         raise Unreadable(f"truncated: {size:,} of {end + count * dtype.itemsize:,} bytes")
-    wanted = values.are_wanted(array, request)
-    if wanted or request.decode:
+    if request.decode or values.are_wanted(array, request):
         limits.require_modest(size, stored)
-        blocks = values.blocks_in(stream, dtype, count)
-        array = values.with_ids(array, blocks, request) if wanted else array
-        for _ in blocks if request.decode else ():
-            pass  # reading to the end checks an archive's checksum
+        return values.read(array, values.blocks_in(stream, dtype, count), request)
     return array
 
 

@@ -14,7 +14,7 @@ from dryfit.formats.readers import members
 from dryfit.formats.request import Request, Unreadable
 
 _PREFIXES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
-_PLAIN = re.compile(r"(u?int(8|16|32|64)|float(16|32|64))")
+_PLAIN = re.compile(r"(u?int(8|16|32|64)|float(16|32|64)|bfloat16)")
 
 
 def read(source: ByteSource, request: Request) -> Reading:
@@ -49,15 +49,18 @@ def _is_tensor(entry: Any) -> bool:
 def _array(key: str, tensor: Any, source: ByteSource, start: int, request: Request) -> Array:
     dtype = re.sub(r"^(BF|F|I|U)(?=\d)", lambda m: _PREFIXES[m[1]], tensor["dtype"]).lower()
     array = Array(key, tuple(tensor["shape"]), dtype, role=request.role_for(key))
-    if not array.role or not _PLAIN.fullmatch(dtype):
+    if not (array.role or request.decode) or not _PLAIN.fullmatch(dtype):
         return array
     import numpy
 
     from dryfit.formats.readers import values
 
-    if not values.are_wanted(array, request):
+    if not (request.decode or values.are_wanted(array, request)):
         return array
     first, last = tensor["data_offsets"]
     stream = Window(source, start + first, last - first).stream()
-    blocks = values.blocks_in(stream, numpy.dtype(dtype), math.prod(array.shape))
-    return values.with_ids(array, blocks, request)
+    stored = numpy.dtype("uint16" if dtype == "bfloat16" else dtype)
+    blocks = values.blocks_in(stream, stored, math.prod(array.shape))
+    if dtype == "bfloat16":  # the upper half of a float32
+        blocks = ((block.astype("uint32") << 16).view("float32") for block in blocks)
+    return values.read(array, blocks, request)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import codecs
+import gzip
 import io
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from dryfit.formats import limits
 from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.request import Unread
 
 _WHOLE_NUMBER = re.compile(r"\s*([-+\u2212]?\d{1,18})(?:[.,]0*)?\s*")
-_EXPONENT = re.compile(r"\s*-?\d\.\d+[eE]\+?\d\d?\s*")  # as `np.savetxt` writes ids
+# As `np.savetxt` and spreadsheets write ids. With neither a point nor a sign, 12e4 is a name.
+_EXPONENT = re.compile(r"\s*[-+]?\d+([.,]\d*[eE][-+]?|[eE][-+])\d\d?\s*")
 _AS_WINDOWS = "dryfit-cp1252"
 
 
@@ -38,8 +41,13 @@ def whole(source: ByteSource) -> str:
 
 
 def lines(source: ByteSource) -> Iterator[str]:
-    stream = io.TextIOWrapper(source.stream(), encoding_of(source.head), _AS_WINDOWS)
+    is_packed = source.head.startswith(b"\x1f\x8b")
+    data: Any = gzip.GzipFile(fileobj=source.stream()) if is_packed else source.stream()
+    encoding = encoding_of(data.peek(4) if is_packed else source.head)
+    stream, size = io.TextIOWrapper(data, encoding, _AS_WINDOWS), 0
     while line := stream.readline(limits.TEXT_BYTES):
+        if is_packed:
+            limits.require_modest(size := size + len(line), source.size)
         if len(line) == limits.TEXT_BYTES:
             raise Unread(f"it has a line of more than {limits.in_words(limits.TEXT_BYTES)}")
         yield line
@@ -50,7 +58,8 @@ def whole_number(value: object) -> int | None:
     if isinstance(value, str):
         match = _WHOLE_NUMBER.fullmatch(value)
         if match is None:
-            return whole_number(float(value)) if _EXPONENT.fullmatch(value) else None
+            is_number = _EXPONENT.fullmatch(value)
+            return whole_number(float(value.replace(",", "."))) if is_number else None
         return int(match[1].replace("\u2212", "-"))
     if isinstance(value, float):
         return int(value) if value.is_integer() else None

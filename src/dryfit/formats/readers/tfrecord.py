@@ -12,7 +12,7 @@ import google_crc32c
 from dryfit.evidence.survey import Array, Flaw, Item, Reading
 from dryfit.formats import limits
 from dryfit.formats.byte_sources import ByteSource
-from dryfit.formats.readers import embedded, guarded
+from dryfit.formats.readers import cells, embedded, guarded
 from dryfit.formats.readers.records import Records
 from dryfit.formats.request import Request, Unread, Unreadable, library
 from dryfit.formats.roles import lists_objects
@@ -30,7 +30,7 @@ def starts_a_record(head: bytes) -> bool:
 def read(source: ByteSource, request: Request) -> Reading:
     example = _example_class()
     stream: Any = source.stream()
-    if not starts_a_record(source.head):
+    if source.size and not starts_a_record(source.head):
         if source.head.startswith(b"\x78") and int.from_bytes(source.head[:2], "big") % 31 == 0:
             raise Unread("ZLIB compression is not read, only GZIP")
         if not source.head.startswith(_GZIP):
@@ -101,6 +101,8 @@ def _feature(key: str, feature: Any, request: Request) -> Item:
     array = Array(key, (len(values),), _DTYPES[kind], role=role)
     if lists_objects(key) or kind == "bytes_list":
         array = array._replace(kind="objects")
+    if request.decode and kind == "float_list":
+        array = array._replace(non_finite=cells.non_finite(values))
     return Item((request.with_ids(array, set(values)) if role else array,))
 
 

@@ -13,7 +13,7 @@ from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import exif, values
 from dryfit.formats.request import Request, Unread, Unreadable
 
-_PALETTE, _CMYK = 3, 5
+_RGB, _PALETTE, _CMYK = 2, 3, 5
 _LOSSY = (6, 7, 34892)  # the three codes for JPEG compression
 _BANDS = {1: "grey", 3: "RGB", 4: "RGBA"}
 
@@ -40,6 +40,8 @@ def read(source: ByteSource, request: Request) -> Item:
                 return Item((array,), gap=str(reason))
             if request.role == "label":
                 array = values.as_mask(array, pixels, request)
+            if request.decode:
+                array = array._replace(non_finite=values.non_finite(pixels))
         return Item((array,))
 
 
@@ -47,7 +49,9 @@ def _described(series: Any) -> Array:
     page, shape = series.keyframe, tuple(map(int, series.shape))
     dtype = "uint1" if series.dtype == bool else series.dtype.name
     array = Array("", shape, dtype, format="TIFF", lossy=page.compression in _LOSSY)
-    if series.axes not in ("YX", "YXS"):
+    if series.axes == "SYX" and page.photometric == _RGB:
+        shape = (*shape[1:], shape[0])  # image libraries hide that the colours are stored in planes
+    elif series.axes not in ("YX", "YXS"):
         return array  # a stack, or bands first
     bands = shape[2] if len(shape) == 3 else 1
     mode = {_PALETTE: "palette", _CMYK: "CMYK"}.get(page.photometric, _BANDS.get(bands))

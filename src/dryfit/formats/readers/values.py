@@ -27,6 +27,29 @@ def are_wanted(array: Array, request: Request) -> bool:
     return bool(array.role and is_number and asked and not are_points)
 
 
+def read(array: Array, blocks: Iterable[Any], request: Request) -> Array:
+    """With its ids, if they are wanted. `--decode` reads every block, and looks for NaN."""
+    found: set[str] = set()
+
+    def watched() -> Iterator[Any]:
+        for block in blocks:
+            found.add(non_finite(block))
+            yield block
+
+    rest = watched()
+    array = with_ids(array, rest, request) if are_wanted(array, request) else array
+    for _ in rest if request.decode else ():
+        pass
+    worst = "NaN" if "NaN" in found else max(found, default="")
+    return array._replace(non_finite=worst) if request.decode else array
+
+
+def non_finite(block: Any) -> str:
+    if block.dtype.kind not in "fc" or numpy.isfinite(block).all():
+        return ""
+    return "NaN" if numpy.isnan(block).any() else "infinity"
+
+
 def with_ids(array: Array, blocks: Iterable[Any], request: Request) -> Array:
     """Fractions are no ids, and leave the array as it was."""
     ids: set[int] = set()

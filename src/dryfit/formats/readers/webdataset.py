@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gzip
 import json
+import re
 import tarfile
 from collections.abc import Iterator
 from typing import Any
 
-from dryfit.evidence.survey import Array, Flaw, Item, Reading
+from dryfit.evidence.survey import Array, Defect, Flaw, Item, Reading
 from dryfit.formats import limits
 from dryfit.formats.byte_sources import Blob, ByteSource, Window
 from dryfit.formats.readers import FORMATS, embedded, guarded, suffix_of
@@ -17,32 +18,37 @@ from dryfit.formats.request import Request, Unread, Unreadable
 
 _LABELS = ("cls", "cls2", "class", "label")
 _MEDIA = ("image", "audio", "npy", "npz")
+_METADATA = re.compile(r"__[^/]*__($|/)")  # which WebDataset skips
 
 
 def read(source: ByteSource, request: Request) -> Reading:
     is_packed = source.head.startswith(b"\x1f\x8b")
     stream: Any = gzip.GzipFile(fileobj=source.stream()) if is_packed else source.stream()
     records = Records("WebDataset", named=True)
-    name, parts = "", list[Item]()
+    name, parts = "", dict[str, Item]()
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         try:
             for member in _members(archive, stream, source):
                 folder, slash, base = member.name.rpartition("/")
                 stem, dot, key = base.partition(".")
-                if not stem or not dot:
+                if not stem or not dot or _METADATA.match(member.name):
                     continue
                 if folder + slash + stem != name and parts:
-                    records.add(embedded.joined(parts), name)
-                    parts = []
+                    records.add(embedded.joined(parts.values()), name)
+                    parts = {}
                 name = folder + slash + stem
-                content = _content(member, stream if is_packed else None, source)
-                parts.append(_part(content, key, request))
+                if first := parts.get(key.lower()):
+                    twice = Defect("duplicate-member", f"a second .{key}", f"*.{key}")
+                    parts[key.lower()] = first._replace(defects=(twice,))
+                else:
+                    content = _content(member, stream if is_packed else None, source)
+                    parts[key.lower()] = _part(content, key, request)
         except Exception as error:
             is_cut = isinstance(error, tarfile.ReadError) and "end of data" in str(error)
             cause = Unreadable("truncated") if is_cut else error
-            parts.insert(0, guarded.item_for(cause, "a tar archive"))
+            parts = {"/": guarded.item_for(cause, "a tar archive"), **parts}
     if parts:
-        records.add(embedded.joined(parts), name)
+        records.add(embedded.joined(parts.values()), name)
     return records.finish()
 
 

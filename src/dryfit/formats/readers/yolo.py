@@ -1,23 +1,25 @@
-"""YOLO label files: a class id and at least four numbers on each line."""
+"""YOLO label files: on each line a class id, and then a box, a box with keypoints, or a polygon."""
 
 from __future__ import annotations
 
 import re
 
-from dryfit.evidence.survey import NOT_DATA, Array, Flaw, Item
+from dryfit.evidence.survey import NOT_DATA, Array, Defect, DefectKind, Flaw, Item
 from dryfit.formats.byte_sources import ByteSource
-from dryfit.formats.readers import text
+from dryfit.formats.readers import boxes, text
 from dryfit.formats.request import Request
 
-_LEAST_CELLS = 5
-_LARGEST_FRACTION = 1.5  # boxes may hang over the edge
+_BOX = 4
+_SLACK = 0.05  # by which boxes and points may hang over the edge
+_LARGEST_FRACTION = 1.5
 _SEPARATORS = re.compile(r",?[\s;]+")
 _LOADERS = "Ultralytics skips such an image as corrupt, and `np.loadtxt` fails on it"
 
 
 def read(source: ByteSource, request: Request) -> Item:
     """`mode` is "fractions" where the boxes are scaled to the image, as only YOLO's are."""
-    ids, scaled = [], True
+    ids, widths, scaled = [], set[int](), True
+    defects: dict[DefectKind, Defect] = {}
     for number, line in enumerate(text.whole(source).splitlines(), start=1):
         line = line.strip(" \t;,\0\x1a\ufeff")
         if not line or line.startswith("#"):
@@ -26,14 +28,30 @@ def read(source: ByteSource, request: Request) -> Item:
         cells = cells if len(cells) > 1 else line.split(",")
         label = text.whole_number(cells[0])
         try:
-            box = [float(cell.replace(",", ".")) for cell in cells[1:]]
+            row = [float(cell.replace(",", ".").replace("\u2212", "-")) for cell in cells[1:]]
         except ValueError:
-            box = []
-        if label is None or len(box) < _LEAST_CELLS - 1:
-            detail = f"line {number} is not a class id and four or more numbers: {line[:40]!r}"
-            return Item(flaw=Flaw(detail, _LOADERS)) if request.role else NOT_DATA
+            label, row = None, []
+        if not request.role and (label is None or len(row) < _BOX):
+            return NOT_DATA
+        if label is None:
+            detail = f"line {number} is not a class id and numbers: {line[:40]!r}"
+            return Item(flaw=Flaw(detail, _LOADERS))
         ids.append(label)
-        scaled = scaled and max(box[:4]) <= _LARGEST_FRACTION
+        widths.add(len(row))
+        scaled = scaled and max(row[:_BOX], default=0) <= _LARGEST_FRACTION
+        if len(row) >= _BOX and (kind := _defect_of(row)):
+            defects.setdefault(kind, Defect(kind, f"line {number}: {line[:48]}"))
     mode = "fractions" if scaled and ids else ""
     array = Array("", (len(ids),), "int", "objects", "YOLO", mode, role="label")
-    return Item((request.with_ids(array, set(ids)),))
+    array = request.with_ids(array._replace(widths=tuple(sorted(widths))), set(ids))
+    return Item((array,), defects=tuple(defects.values()))
+
+
+def _defect_of(row: list[float]) -> DefectKind | None:
+    """A row starts with a box, unless it may be a polygon. Either starts with four fractions."""
+    x, y, width, height = start = row[:_BOX]
+    if len(row) == _BOX or len(row) % 2:
+        box = x - width / 2, y - height / 2, width, height
+        if kind := boxes.defect_of(box, (1, 1), _SLACK):
+            return kind
+    return None if min(start) >= -_SLACK and max(start) <= 1 + 2 * _SLACK else "outside"

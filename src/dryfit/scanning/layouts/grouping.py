@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from dryfit.evidence.survey import Group, Role
 from dryfit.formats.readers import FORMATS, Format, stem_of, suffix_of
 from dryfit.formats.roles import (
     ASIDE,
+    INSTANCES,
     MASKS,
     NOT_CLASSES,
     OTHER_TARGETS,
@@ -29,8 +30,10 @@ _DIGITS = re.compile(r"[0-9]+")
 _LONG_NUMBERS = re.compile(r"[0-9][0-9]+")  # one digit may be part of a suffix
 # Not the 1 of a last word such as _t1 or _t1ce, which names a view of the sample.
 _SAMPLE_NUMBERS = re.compile(r"(?<![_.-][A-Za-z])[0-9]+|[0-9]+(?![a-z]*\.)|[0-9]{2,}")
+_SERIAL = re.compile(r"[0-9a-f]{8,}|[0-9]+")
 _BAND = re.compile(r"((?<![^_.-])(?:B|band_?)[0-9]{1,2}A?\.tiff?)$", re.IGNORECASE)
 _TAGS = MASKS | OTHER_TARGETS | ASIDE
+_TABLES = ("table", "json_lines", "json_file", "parquet", "arrow")
 _PICTURES_AND_SOUND = ("image", "audio", "dicom", "unnamed")
 _SIDECARS = ("yolo", "voc", "json_file")
 _ABOUT_THE_SET = (ROLES | set(SPLITS)) | frozenset(
@@ -43,6 +46,9 @@ _PAPERWORK = re.compile(
     r"|.*\.(md|rst|py|ipynb|sh|ya?ml|toml|cfg|ini|names|data|cache|log|html|pdf)",
     re.IGNORECASE,
 )
+# What `datasets` keeps beside the rows: their description, and the results of `map` and `shuffle`.
+_BOOKKEEPING = re.compile(r"(state|dataset_dict|dataset_infos?)\.json|cache-[0-9a-f_of]+\.arrow")
+_MOST_TABLES = 200
 _FEW_NAMES, _SAMPLED, _LEAST_SHARE, _BLOCK = 16, 400, 0.05, 8192
 
 
@@ -95,6 +101,23 @@ def group_files(listing: Listing) -> list[FileGroup]:
     return sorted(groups, key=lambda group: (group.files[0], group.name))
 
 
+def tables_apart(group: FileGroup) -> list[FileGroup]:
+    """Tables in one folder are shards of one set only if their names differ in numbers alone."""
+    if group.module not in _TABLES or group.part != "input":
+        return [group]
+    series: defaultdict[str, list[str]] = defaultdict(list)
+    for path in group.files:
+        series[_SERIAL.sub("#", path)].append(path)
+    if not 1 < len(series) <= _MOST_TABLES:
+        return [group]
+    return [
+        replace(
+            group, name=_glob(files), family=f"{group.family} {_without_split(name)}", files=files
+        )
+        for name, files in series.items()
+    ]
+
+
 def _read_names(names: list[str]) -> Iterator[_Name]:
     """What each name says. Names are first simplified, so that most are found in the cache."""
     joined = "/".join(names)
@@ -111,8 +134,8 @@ def _read_name(name: str) -> _Name:
     format = FORMATS.get(suffix_of(name))
     if _PAPERWORK.fullmatch(name) and (format is None or format.module in ("unnamed", "yolo")):
         return _Name(None, is_paperwork=True)
-    if format is None:
-        return _Name(None)
+    if format is None or _BOOKKEEPING.fullmatch(name):
+        return _Name(None, is_paperwork=format is not None)
     words = words_in(stem_of(name))
     if format.module == "npy" and words[:1] == ("y",) and SPLITS.keys() >= set(words[1:]):
         words = ("labels", *words[1:])
@@ -200,6 +223,8 @@ def _group(pattern: Pattern, said: _Name, variant: str, files: list[str]) -> Fil
     named = pattern.named
     telling = [words_in(variant), *map(words_in, reversed(named))]
     words = set(said.tags or next((each for each in telling if ROLES.intersection(each)), ()))
+    if not said.tags and (unlike := INSTANCES.intersection(words_in("".join(pattern.parts[-1:])))):
+        words |= unlike
     if not said.tags and ASIDE.intersection(word for part in named for word in words_in(part)):
         words = words & ASIDE or set(ASIDE)
     split = next(filter(None, map(split_in, reversed(named))), said.split)

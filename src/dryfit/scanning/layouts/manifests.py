@@ -24,6 +24,7 @@ class Manifests:
     layouts: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     named: set[FileGroup] = field(default_factory=set)
+    followed: set[str] = field(default_factory=set)  # the manifests whose files were found
     outside: set[str] = field(default_factory=set)
 
 
@@ -33,9 +34,8 @@ def follow(groups: Sequence[FileGroup]) -> Manifests:
         path: reading
         for group in groups
         if group.module in ("table", "json_lines", "json_file")
-        for path, reading in zip(group.files, group.readings, strict=True)
-        if isinstance(reading, Container) and reading.columns
-        if DISCARDED.isdisjoint(words_in(stem_of(path)))
+        for path, reading in group.containers.items()
+        if reading.columns and DISCARDED.isdisjoint(words_in(stem_of(path)))
     }
     wanted = [each for path, holder in holders.items() for each in _wanted(path, holder)]
     if not wanted:
@@ -52,7 +52,7 @@ def follow(groups: Sequence[FileGroup]) -> Manifests:
                 f"the files that {each.manifest} names, such as {each.sample[0]}: "
                 f"{found or 'none'} of {named:,} are under the scanned paths"
             )
-    readings = _Readings()
+    answer.followed, readings = set(followed), _Readings()
     for manifest, columns in followed.items():
         holder = holders[manifest]
         for number, (each, located) in enumerate(columns):

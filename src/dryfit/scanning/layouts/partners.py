@@ -117,8 +117,11 @@ def _keys(match: Match) -> tuple[list[str], list[str]]:
     by_split = all(group.split for group in (*match.inputs, *match.targets))
 
     def keys(family: Family, rename: Renaming) -> Iterator[str]:
+        largest = max((group.files for group in family), key=len)
         for group in family:
-            stems = rename([folded(stem_of(path)) for path in group.files])
+            # What names share cannot be told from one name, so it borrows another split's.
+            files = group.files if len(group.files) > 1 else group.files + largest
+            stems = rename([folded(stem_of(path)) for path in files])[: len(group.files)]
             split, last, start = group.split if by_split else "", None, ""
             for path, stem in zip(group.files, stems, strict=True):
                 if (folder := path.rpartition("/")[0]) != last:

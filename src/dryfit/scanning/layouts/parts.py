@@ -10,6 +10,7 @@ from dryfit.formats.readers import FORMATS, stem_of, suffix_of
 from dryfit.formats.roles import (
     ASIDE,
     INPUTS,
+    INSTANCES,
     MASKS,
     NOT_CLASSES,
     OTHER_TARGETS,
@@ -120,7 +121,7 @@ def _suggested(family: list[FileGroup], look: Job | None) -> Suggestion:
     is_grey = is_most and all(a.shape[2:] == (1,) and not a.lossy for a in arrays)
     if module == "image" and is_grey and words & MASKS - OTHER_TARGETS:
         return "mask?"  # of very many classes
-    if words & NOT_CLASSES and words & (MASKS | {"instance", "panoptic"}):
+    if words & NOT_CLASSES and words & (MASKS | INSTANCES):
         return "target"
     if words & OTHER_TARGETS or (words & MASKS and module != "image"):
         return "target?"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from dryfit.evidence.survey import Container, Mention, Pairing, Survey, name_of
 from dryfit.formats.readers import stem_of
-from dryfit.formats.roles import words_in
+from dryfit.formats.roles import names_content, words_in
 from dryfit.scanning.layouts import partners
 from dryfit.scanning.layouts.folders import ANY
 from dryfit.scanning.layouts.grouping import FileGroup
@@ -45,8 +45,18 @@ def survey_of(groups: Sequence[FileGroup], matches: Sequence[Match], named: Mani
         elif group not in paired and group.part in ("mask", "annotation"):
             if group.module != "npy" or len(group.files) > 1:
                 survey.gaps.append(f"the pairing of {group.name}: no inputs with like names")
+        elif len(group.containers) == len(group.files) and not named.followed & set(group.files):
+            survey.layouts += _text_layout(group)
     survey.layouts = list(dict.fromkeys(survey.layouts))
     return survey
+
+
+def _text_layout(group: FileGroup) -> list[str]:
+    chats = {a.key for item in group.counts for a in item.arrays if a.kind == "conversation"}
+    measured = {key for holder in group.containers.values() for key in holder.lengths}
+    keys = sorted(chats or filter(names_content, measured))
+    layout, shown = "conversations" if chats else "text", ", ".join(f"`{key}`" for key in keys)
+    return [f"{layout}: {shown} in {group.name}"] if keys else []
 
 
 def _left_over(pairing: Pairing) -> str:
@@ -105,9 +115,10 @@ def _classes(group: FileGroup) -> tuple[str, ...]:
     if not is_sample or group.pattern.parts.count(ANY) != 1 or group.pattern.parts[-1] != ANY:
         return ()
     folders = {path.rpartition("/")[0] for path in group.files}
-    if len(folders) < 2 or len(group.files) < 2 * len(folders):
-        return ()
     names = sorted(folder.rpartition("/")[2] for folder in folders)
+    are_ids = any(character.isdigit() for name in names for character in name)
+    if len(folders) < 2 or (are_ids and len(group.files) < 2 * len(folders)):
+        return ()
     spellings = {words_in(name) for name in names}
     are_cases = len(spellings) == 1 and not _CLASS_WORDS.issuperset(*spellings)
     return () if are_cases else tuple(names)  # patient_01 and video_01 are no classes
