@@ -157,7 +157,19 @@ def validation():
             assert len(set(scores[0, 0].topk(5).indices.tolist())) == 5
 
 
+def boxes_with_widths_that_stand_ins_make_negative():
+    model = mlp(WIDTH, 2 * WIDTH)
+
+    def loss_of(x):
+        middles, halves = model(x).chunk(2, 1)
+        left, right = middles - halves.exp(), middles + halves.exp()
+        return (right[0] - left[0]).log().mean()
+
+    train(model, loss_of)
+
+
 KINDS = [
+    boxes_with_widths_that_stand_ins_make_negative,
     checkpointed_experts,
     moving_averages_and_checkpoints,
     half_precision,

@@ -32,6 +32,7 @@ READS = frozenset(
     "__format__ __reduce_ex__ __deepcopy__ untyped_storage storage share_memory_ equal allclose "
     "is_nonzero __contains__".split()
 )
+_SHOWS_NAN = READS | {"isnan", "isinf", "isfinite"}
 # These give back lengths, which come from the lengths that they were given.
 _PACKING = frozenset(("_pack_padded_sequence", "_pad_packed_sequence"))
 # Of all their tensors but the first, these read only the dtype, device or shape.
@@ -97,6 +98,8 @@ class HollowCalls:
         pairs = zip(tensors, found, strict=True)
         if name in READS or any(mark and not t.is_floating_point() for t, mark in pairs):
             self._on_guess()
+        if name in _SHOWS_NAN and self.operators.has_ever_skipped:
+            marks.make_finite(tensors[0])
         if name in _PACKING:
             marks.fill(tensors[0])
             values, lengths = function(*args, **kwargs)

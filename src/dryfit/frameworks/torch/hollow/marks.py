@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -126,6 +127,18 @@ def fill(tensor: Any) -> None:
         flat[count - rest :] = noise[:rest]
         if count > rest:
             flat[: count - rest].view(-1, _NOISE_LENGTH).copy_(noise)
+
+
+def make_finite(tensor: Any) -> None:
+    """Stand-ins can make what real values would not: a box of negative width, and its logarithm."""
+    if mark_of(tensor) != DERIVED or not tensor.is_floating_point():
+        return
+    with private.unobserved():
+        is_one = tensor.numel() == 1  # among several, an infinity may be a mask
+        if not math.isfinite(tensor.item()) if is_one else tensor.isnan().any():
+            flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+            infinity = 0.5 if is_one else math.inf
+            flat.set_(tensor.untyped_storage()).nan_to_num_(0.5, infinity, -infinity)
 
 
 @functools.cache

@@ -61,6 +61,7 @@ class SkippingOperators(private.DispatchMode):
         self._results: dict[Hashable, Any] = {}
         self._broadcast: dict[Hashable, Outline] = {}  # for each operator and its dtypes
         self._accepted_dtypes: set[Hashable] = set()
+        self.has_ever_skipped = False
         self.reset()
 
     def reset(self) -> None:
@@ -91,7 +92,7 @@ class SkippingOperators(private.DispatchMode):
         if (keeps_weights or not is_small) and all(map(marks.is_plain, tensors)):
             outlines = self._check(op, traits, args, kwargs, tensors)
             if outlines is not NotImplemented:
-                self.skipped = True
+                self.skipped = self.has_ever_skipped = True
                 self.changed += written
                 for tensor in written:
                     marks.mark_derived(tensor)
