@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
 from typing import Any
@@ -42,6 +43,9 @@ def prepare_rehearsal(session: Session, folder: str, *, main: bool) -> None:
     # Hollow steps are many tiny operations. On a busy machine, threads that spin while they
     # wait make each of those cost milliseconds.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # At the usual threshold, collections take a tenth of a framework's import, and a fifth of
+    # a hollow step, whose operations are kept just long enough to count as long-lived.
+    gc.set_threshold(20_000, 1)
     rank = os.environ.get("LOCAL_RANK", "")
     if main or rank.isdigit():
         seeds = Seeds(session, 0 if main else int(rank))

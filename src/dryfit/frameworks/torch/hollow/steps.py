@@ -14,11 +14,12 @@ from typing import Any
 import torch
 
 from dryfit.evidence.run import Notice
-from dryfit.frameworks.torch.hollow import marks, pace
+from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.backlog import Backlog
 from dryfit.frameworks.torch.hollow.blocks import Blocks
 from dryfit.frameworks.torch.hollow.calls import HollowCalls
 from dryfit.frameworks.torch.hollow.recipes import Recipes
+from dryfit.frameworks.torch.hollow.threads import Threads
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 from dryfit.tracing.steps import Step
@@ -45,7 +46,7 @@ class HollowSteps:
         self._novel_steps = 0
         self._seen: SideTable[set[Hashable]] = SideTable()
         self._weights: Hashable = None
-        self._threads = pace.Threads()
+        self._threads = Threads()
         marks.install()
         session.recorder.catch_up = self.backlog.catch_up
         session.recorder.end_step = self.backlog.end_step
@@ -94,8 +95,6 @@ class HollowSteps:
             self._threads.restore()
             steps.mark_computed()
             return
-        if not self.has_been_active:
-            pace.collect_less_often()
         loaded = sum(math.prod(field.shape) for field in step.delivery.batch.fields)
         self._threads.suit_hollow_step(abs(loaded) + self.computed_elements)
         self.computed_elements = 0

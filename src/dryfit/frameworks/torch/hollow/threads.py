@@ -1,21 +1,11 @@
-"""Suit the process to hollow steps, which are thousands of tiny operations."""
+"""Run hollow steps on one thread while they have little to compute."""
 
 from __future__ import annotations
 
-import gc
-
 import torch
 
-# The backlog keeps each operation for three steps. At Python's usual threshold those objects count
-# as long-lived, and set off full collections that take a fifth of the time.
-_USUAL_THRESHOLDS, _THRESHOLDS = (700, 2_000), (20_000, 1)
 # With less than this to compute in a step, waking other threads takes longer than the work.
 _MOST_ELEMENTS_FOR_ONE_THREAD = 2_000_000
-
-
-def collect_less_often() -> None:
-    if gc.get_threshold()[0] in _USUAL_THRESHOLDS:
-        gc.set_threshold(*_THRESHOLDS)
 
 
 class Threads:
