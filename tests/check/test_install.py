@@ -35,3 +35,5 @@ def test_a_wheel_works_in_a_new_environment_with_no_deep_learning_framework(tmp_
     done = run(tmp_path / "env/bin/dryfit", "check", "train.py")
     assert (done.returncode, done.stdout[:19]) == (1, "error[reshape-size]")
     assert list(tmp_path.glob("env/lib/*/site-packages/dryfit/py.typed"))
+    (tmp_path / "train.sh").write_text("PYTHONPATH=. env/bin/python train.py")  # needs dryfit.pth
+    assert run(tmp_path / "env/bin/dryfit", "check", "sh", "train.sh").returncode == 1

@@ -1,5 +1,6 @@
 """Only the libraries' own caches are really written, and the report names what was."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -80,7 +81,11 @@ def test_the_report_claims_nothing_that_was_not_seen(project, monkeypatch):
     for number in range(3001):
         write(Path(f"~/.cache/uv/a/{number}").expanduser(), "")
     script = write("train.py", "")
-    assert ".cache/uv holds too many files to be sure" in report_of(script)
+    assert "No file was changed" in report_of(script)  # only an installer writes there
+    installs = write("installs.py", "import pip")
+    assert ".cache/uv holds too many files to be sure" in report_of(installs)
+    os.rename(*(Path(f"~/.cache/{name}").expanduser() for name in ("uv", "whisper")))
+    assert ".cache/whisper holds too many files to be sure" in report_of(script)
     monkeypatch.setenv("DRYFIT_PATCHES_ONLY", "1")
     assert "cannot see those of shell commands" in report_of("--guard", "portable", script)
 

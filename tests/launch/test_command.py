@@ -14,8 +14,7 @@ from dryfit.launch.command import resolve
     [
         ("missing.py", "no such script"),
         ("notes.ipynb", "cannot read notes.ipynb"),
-        ("ls", "not a Python command"),
-        ("train.sh", "not a Python script"),
+        ("train.sh", "not executable; .* `bash train.sh`"),
         ("folder", "no __main__.py"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from dryfit.checking.check import Options, run_check
-from dryfit.cli import shared
+from dryfit.cli import misplaced, shared
 from dryfit.report import files
 from dryfit.report.live import Live
 
@@ -49,6 +49,7 @@ def command(
     chosen = Options(**options, pictures=files.show_pictures(destinations))
     live = Live(sys.stderr, sys.stderr if as_json else sys.stdout, quiet=quiet)
     outcome = run_check(words, module, chosen, live)
+    outcome = misplaced.with_hint(outcome, words, live.last_output)
     if outcome.ran and not as_json:
         from dryfit.report.terminal import show_report  # Rich is slow to import
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from dryfit.checking.check import Options
-from dryfit.cli import check, shared
+from dryfit.cli import check, misplaced, shared
 from dryfit.fixing.fix import run_fix
 from dryfit.report import files
 from dryfit.report.live import Live
@@ -45,4 +45,5 @@ def command(
         show_fixes(fixed.outcome, fixed.summary, fixed.gaps, sys.stderr)
     if not as_json:
         click.echo(fixed.patch, nl=False)
-    shared.finish(fixed.outcome, destinations, strict=strict, as_json=as_json)
+    outcome = misplaced.with_hint(fixed.outcome, words, live.last_output)
+    shared.finish(outcome, destinations, strict=strict, as_json=as_json)

@@ -17,8 +17,11 @@ from dryfit.tracing.watching import Watching
 _sessions: list[Session] = []  # at most one; `end` is called with no handle on it
 
 
-def begin(evidence_folder: str, *, main: bool) -> None:
-    """Start gathering evidence. `main` is false in interpreters that the script starts."""
+def begin(evidence_folder: str, *, main: bool, launched: bool = False) -> None:
+    """Start gathering evidence.
+
+    `main` is true in the first interpreter, and `launched` in one that a launcher starts.
+    """
     with open(os.path.join(evidence_folder, "plan.json"), encoding="utf-8") as file:
         plan = Plan.from_json(file.read())
     journal = Writer(evidence_folder, main=main)
@@ -28,7 +31,7 @@ def begin(evidence_folder: str, *, main: bool) -> None:
     else:
         _sessions.append(Rehearsing(journal, plan))
         hooks.attach(_sessions[0], hooks.REHEARSING)
-        hooks.prepare_rehearsal(_sessions[0], evidence_folder, main=main)
+        hooks.prepare_rehearsal(_sessions[0], evidence_folder, main=main, launched=launched)
     if not main:
         atexit.register(end_if_it_trained)
 

@@ -39,7 +39,7 @@ def attach(session: Session, table: Adapters) -> None:
         session.patches.after_import(framework, functools.partial(_attach, session, adapters))
 
 
-def prepare_rehearsal(session: Session, folder: str, *, main: bool) -> None:
+def prepare_rehearsal(session: Session, folder: str, *, main: bool, launched: bool) -> None:
     # Hollow steps are many tiny operations. On a busy machine, threads that spin while they
     # wait make each of those cost milliseconds.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -47,8 +47,8 @@ def prepare_rehearsal(session: Session, folder: str, *, main: bool) -> None:
     # a hollow step, whose operations are kept just long enough to count as long-lived.
     gc.set_threshold(20_000, 1)
     rank = os.environ.get("LOCAL_RANK", "")
-    if main or rank.isdigit():
-        seeds = Seeds(session, 0 if main else int(rank))
+    if main or launched or rank.isdigit():
+        seeds = Seeds(session, int(rank) if rank.isdigit() and not main else 0)
         seeds.fix()
         session.closing_gaps.append(seeds.gap)
     calls = FunctionCalls(folder)

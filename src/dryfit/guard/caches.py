@@ -74,6 +74,13 @@ def find_caches() -> Caches:
     return caches
 
 
+def is_of_packages(path: str) -> bool:
+    """Whether it is, or lies in, the cache of pip or uv, where only an installer writes."""
+    named = filter(None, map(os.environ.get, ("PIP_CACHE_DIR", "UV_CACHE_DIR")))
+    usual = (name for name, _ in _candidates() if os.path.basename(name) in ("pip", "uv"))
+    return any(is_within(path, os.path.realpath(os.path.expanduser(n))) for n in (*named, *usual))
+
+
 def _candidates() -> Iterator[tuple[str, str]]:
     cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.join("~", ".cache")
     yield from ((os.path.join(cache_home, name), _ALL) for name in _IN_CACHE_HOME)

@@ -28,6 +28,16 @@ def really_written(shared: str) -> list[str]:
     return _lines(os.path.join(shared, "written"))
 
 
+def mark(shared: str, fact: str) -> None:
+    """Leave word for the run's other processes, and for the supervisor."""
+    with contextlib.suppress(OSError):
+        os.close(files.open_to_append(os.path.join(shared, f"mark-{fact}")))
+
+
+def is_marked(shared: str, fact: str) -> bool:
+    return os.path.exists(os.path.join(shared, f"mark-{fact}"))
+
+
 def no_room(folder: str) -> str:
     disk = os.path.dirname(os.path.dirname(folder))
     return (

@@ -26,6 +26,7 @@ class Child:
         self.evidence_folder = Path(run.evidence)
         self.run = run
         self.written: list[str] = []  # for real; known once it is closed
+        self.ran_pip = False  # likewise
         self._stdin = stdin
         self._on_output = on_output
         self._notes: list[str] = []
@@ -72,6 +73,7 @@ class Child:
         finally:
             self._stdin.hang_up()
             os.close(self._output)
+            self.ran_pip = notes.is_marked(self.run.shared, "pip")
             undone = scratch.undo(self.run)
             self._notes, self.written = [*undone.notes, *self._notes], undone.written
             self._tree.close()

@@ -23,16 +23,28 @@ from dryfit.system import paths
 # The second form is what installers write when the interpreter's path is long or has spaces.
 _SHEBANG = re.compile(rb"""#!(?:/bin/sh\n'''exec' |\s*\S*/env\s+(?:-\S+\s+)*|\s*)["']?([^\n]*)""")
 _INTERPRETER = re.compile(r"(.*?(?:python|pypy)[\d.]*t?)(?:[\"'\s]|$)")
+_SHELL = re.compile(r"(?:^|[/\\.])(?:(?:ba|da|z)?sh|bat|cmd|ps1)$")
 
 
 @dataclass(frozen=True)
 class Command:
-    """A script, a folder or zip with a `__main__.py`, a module or a notebook, and its arguments."""
+    """What to run, and its arguments.
 
-    kind: Literal["script", "archive", "module", "notebook"]
+    An archive is a folder or zip with a `__main__.py`. A program is any other command, which is
+    expected to start Python.
+    """
+
+    kind: Literal["script", "archive", "module", "notebook", "program"]
     target: str  # as Python's own command line would have it
     args: tuple[str, ...]
     file: str | None  # the absolute path of the code that runs as `__main__`, where it has one
+
+    @property
+    def may_run_a_shell(self) -> bool:
+        """Whether it may do more than prepare an environment and start Python in it."""
+        starts_python = _runs_in_an_environment(self.args) or _is_python(self.target)
+        words = (self.target, *self.args)
+        return self.kind == "program" and (not starts_python or any(map(_SHELL.search, words)))
 
 
 def resolve(target: str, args: Sequence[str], *, module: bool = False) -> Command:
@@ -43,9 +55,20 @@ def resolve(target: str, args: Sequence[str], *, module: bool = False) -> Comman
         _check_notebook(target)
         return Command("notebook", target, tuple(args), os.path.abspath(target))
     if not os.path.exists(target):
-        target = _console_command(target)
+        on_path = None if os.sep in target else shutil.which(target)
+        if on_path is None:
+            raise UsageError(f"no such script or command: {target}")
+        ours = None if _runs_in_an_environment(args) else _console_command(target, on_path)
+        if ours is None:
+            return Command("program", on_path, tuple(args), None)
+        target = ours
     if os.path.isdir(target) or zipfile.is_zipfile(target):
         return Command("archive", target, tuple(args), _archive_file(target))
+    if _is_a_program(target):
+        if not os.access(target, os.X_OK):
+            how = f"; to run it with a shell, say `bash {target}`" * bool(_SHELL.search(target))
+            raise UsageError(f"{target} is not a Python script, and is not executable{how}")
+        return Command("program", os.path.abspath(target), tuple(args), None)
     _check_syntax(target)
     return Command("script", target, tuple(args), os.path.abspath(target))
 
@@ -64,12 +87,24 @@ def _check_notebook(path: str) -> None:
         raise UsageError(f"{path} needs IPython to run its cells: pip install ipython")
 
 
+def _is_a_program(path: str) -> bool:
+    start = _read(path, 4096)
+    if path.endswith(".py") or _interpreter_of(start):
+        return False
+    return b"\0" in start or start.startswith(b"#!") or bool(_SHELL.search(path))
+
+
+def _runs_in_an_environment(args: Sequence[str]) -> bool:
+    """As `uv run`, `poetry run` and `conda run` do. The environment may not be dryfit's."""
+    return "run" in args[:1]
+
+
+def _is_python(path: str) -> bool:
+    return bool(_INTERPRETER.fullmatch(os.path.basename(path).lower().removesuffix(".exe")))
+
+
 def _check_syntax(path: str) -> None:
     source = _read(path)
-    first_line = source.partition(b"\n")[0]
-    is_other = b"\0" in source or first_line.endswith((b"/sh", b"bash", b"zsh"))
-    if is_other and _interpreter_of(source) is None:
-        raise UsageError(f"{path} is not a Python script")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the script's own interpreter will give them
@@ -86,12 +121,8 @@ def _interpreter_of(source: bytes) -> str | None:
     return found[1] if found else None
 
 
-def _console_command(name: str) -> str:
-    on_path = None if os.sep in name else shutil.which(name)
-    if on_path is None:
-        raise UsageError(f"no such script or command: {name}")
-    if _INTERPRETER.fullmatch(name):
-        raise UsageError(f"leave out `{name}`: give the script itself, or -m MODULE")
+def _console_command(name: str, on_path: str) -> str | None:
+    """The command's Python script, if it belongs to this environment."""
     installed = shutil.which(name, path=sysconfig.get_path("scripts"))
     if installed and zipfile.is_zipfile(installed):
         return installed  # on Windows, pip makes each command an .exe that is also a Python zip
@@ -99,10 +130,8 @@ def _console_command(name: str) -> str:
     for path in (on_path, installed):
         interpreter = path and _interpreter_of(_read(path, 4096))
         if path and interpreter:
-            if not _is_this_environment(interpreter):
-                raise UsageError(f"{path} runs under {interpreter}; install and run dryfit there")
-            return path
-    raise UsageError(f"{name} is not a Python command; give the script that it starts")
+            return path if _is_this_environment(interpreter) else None
+    return None
 
 
 def _is_this_environment(interpreter: str) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from dryfit.errors import UsageError
 from dryfit.evidence.writes import RealWrites
-from dryfit.guard.caches import find_caches
+from dryfit.guard.caches import find_caches, is_of_packages
 from dryfit.guard.config import RunConfig
 from dryfit.guard.edited import make_copies
 from dryfit.guard.portable.other_runs import find_other_run
@@ -58,6 +58,7 @@ class Launcher:
         self._catches_native_writes = self._hides_new_files = False
         self._written: list[str] = []
         self._edited: Mapping[str, bytes] = {}
+        self._ran_pip = False
         self._on_output = on_output
         self._cleanup = contextlib.ExitStack()
 
@@ -66,7 +67,9 @@ class Launcher:
             self._scratch = cleanup.enter_context(contextlib.closing(Scratch()))
             spool = os.path.join(self._scratch.path, "stdin")
             self._stdin = cleanup.enter_context(contextlib.closing(Input(spool)))
+            asked = self.guard
             self.guard, self.caveats = self._choose_guard()
+            self._refuse_an_unguarded_shell(asked)
             self._open_places = OpenPlaces(self._config("", self.guard))
             self._cleanup = cleanup.pop_all()
         return self
@@ -85,6 +88,7 @@ class Launcher:
         finally:
             child.close()
             self._written += child.written
+            self._ran_pip |= child.ran_pip
 
     def start_trials(self, edited: Mapping[str, bytes], args: Sequence[str]) -> None:
         """From now on, the script sees this content at these real paths, and gets these arguments.
@@ -98,8 +102,21 @@ class Launcher:
     def real_writes(self) -> RealWrites:
         """What the runs so far have changed for real."""
         changed, unsearched = self._open_places.compare()
-        is_tight = self.guard == "overlay" or self._catches_native_writes
-        return RealWrites(tuple(dict.fromkeys((*changed, *self._written))), unsearched, is_tight)
+        # uv's writes show at the top of its cache, which is always compared. pip's may lie deeper.
+        unsearched = tuple(top for top in unsearched if self._ran_pip or not is_of_packages(top))
+        written = tuple(dict.fromkeys((*changed, *self._written)))
+        return RealWrites(written, unsearched, self._is_tight)
+
+    @property
+    def _is_tight(self) -> bool:
+        return self.guard == "overlay" or self._catches_native_writes
+
+    def _refuse_an_unguarded_shell(self, asked: str) -> None:
+        if self._command.may_run_a_shell and asked == "auto" and not self._is_tight:
+            raise UsageError(
+                "the guard cannot hold back a shell command's writes on this machine. Give the "
+                "Python script itself, or accept that with `--guard portable`."
+            )
 
     def _config(self, folder: str, guard: str) -> RunConfig:
         return RunConfig(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 
 from dryfit.guard.config import RunConfig
-from dryfit.launch import tracer
+from dryfit.launch import program, tracer
 
 
 def prepare(run: RunConfig) -> Callable[[], None]:
@@ -24,6 +24,8 @@ def first_on_path(run: RunConfig) -> str:
     """The folder that Python would put first in `sys.path`."""
     if run.kind == "module":
         return os.getcwd()
+    if run.kind == "program":
+        return run.evidence  # none of the user's modules is imported here
     if run.kind == "notebook":
         return os.path.dirname(os.path.abspath(run.target))
     if run.kind == "archive":
@@ -63,6 +65,8 @@ def _execute(run: RunConfig) -> BaseException | None:
             _execute_file(_absolute(run.target))
         elif run.kind == "notebook":
             _execute_notebook(run)
+        elif run.kind == "program":
+            program.run_program(run)
         else:
             import runpy
 

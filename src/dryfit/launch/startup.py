@@ -9,10 +9,10 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from dryfit.guard import config
+from dryfit.guard import config, notes
 from dryfit.guard.imports import when_imported
 from dryfit.guard.install import install_guards
-from dryfit.launch import inheritance, real_run, runner, tracer
+from dryfit.launch import inheritance, program, real_run, runner, tracebacks, tracer
 from dryfit.launch.interpreters import MAIN_VARIABLE, RUN_SCRIPT
 from dryfit.system.descendants import RUN_VARIABLE
 
@@ -26,29 +26,33 @@ def join_run(known: set[str], search_path: list[str]) -> None:
         if real_run.is_real(os.environ[RUN_VARIABLE]):
             return
         raise
+    is_main = bool(os.environ.pop(MAIN_VARIABLE, None))
+    is_launched = program.join(run, main=is_main)
     if run.is_real:
         real_run.await_report_at_exit()
     else:
         install_guards(run)
         inheritance.install(run)
-        _write_as_to_a_terminal()
+        when_imported("pip", run.shared, lambda _: notes.mark(run.shared, "pip"))
+        _write_as_to_a_terminal(is_main or is_launched)
     run_script = None
-    if os.environ.pop(MAIN_VARIABLE, None):
+    if is_main:
         folder, run_script = runner.first_on_path(run), runner.prepare(run)
     else:
         folder = os.path.dirname(os.path.realpath(sys.argv[0]))
-        if tracer.begin(run, main=False):
-            tracer.report_uncaught(run)
+        if tracer.begin(run, main=False, launched=is_launched):
+            tracer.report_uncaught(run, launched=is_launched)
     report_from_workers = functools.partial(tracer.report_from_workers, run)
     when_imported("multiprocessing.process", run.shared, report_from_workers)
+    tracebacks.hide_own_frames_when_printed()
+    when_imported("threading", run.shared, tracebacks.hide_own_frames_in_threads)
     _uncover_users_modules(known, [folder, *search_path])
     if run_script:
         setattr(sys.modules["__main__"], RUN_SCRIPT, run_script)
 
 
-def _write_as_to_a_terminal() -> None:
+def _write_as_to_a_terminal(is_first: bool) -> None:
     """The script's output goes to a pipe, for which Python has other defaults."""
-    is_first = MAIN_VARIABLE in os.environ
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             if is_first:

@@ -20,12 +20,12 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _HIDDEN = tuple(os.path.join(_PACKAGE, name, "") for name in ("launch", "guard", "patching"))
 
 
-def begin(run: RunConfig, *, main: bool) -> bool:
+def begin(run: RunConfig, *, main: bool, launched: bool = False) -> bool:
     """Start tracing. A fault of ours must not keep the script from running."""
     try:
         from dryfit import frameworks
 
-        frameworks.begin(run.evidence, main=main)
+        frameworks.begin(run.evidence, main=main, launched=launched)
     except Exception:
         _note_own_fault(run)
         return False
@@ -67,18 +67,24 @@ def _is_lack_of_room(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def report_uncaught(run: RunConfig) -> None:
+def report_uncaught(run: RunConfig, *, launched: bool) -> None:
     previous = sys.excepthook
+
+    def end_with(error: BaseException) -> None:
+        end(run, error)
+        if launched:
+            notes.mark(run.shared, "failed")
 
     def report(kind: type[BaseException], error: BaseException, at: TracebackType | None) -> None:
         atexit.unregister(report_late)
-        end(run, error)
+        end_with(error)
+        frames.hide_own(error)
         previous(kind, error, error.__traceback__)
 
     def report_late() -> None:
         """For a script that replaced the hook above."""
         if error := getattr(sys, "last_value", None):
-            end(run, error)
+            end_with(error)
 
     sys.excepthook = report
     atexit.register(report_late)

@@ -13,6 +13,7 @@ from dryfit.report.progress import StatusLine
 from dryfit.report.text import printable
 
 _MOST_HELD = 1 << 20  # characters of the script's output; the last ones say why it failed
+_LAST = 4_000
 
 
 class Live:
@@ -23,6 +24,7 @@ class Live:
 
     def __init__(self, aside: TextIO, findings: TextIO, *, quiet: bool = False) -> None:
         self._quiet, self._held = quiet, ""
+        self.last_output = ""
         self._line, self._findings = StatusLine(aside), findings
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._started = time.monotonic()
@@ -37,6 +39,7 @@ class Live:
 
     def output(self, chunk: bytes) -> None:
         text = self._decoder.decode(chunk)
+        self.last_output = (self.last_output + text)[-_LAST:]
         if not self._quiet:
             self._show_output(text)
             return

@@ -191,3 +191,14 @@ def without(entry: TracebackType | None, is_hidden: Callable[[str], bool]) -> Tr
     for outer in reversed(kept):
         entry = TracebackType(entry, outer.tb_frame, outer.tb_lasti, outer.tb_lineno)
     return entry
+
+
+def hide_own(error: BaseException) -> None:
+    """The script's traceback is to look as it would under plain Python."""
+    seen, pending = set(), [error]
+    while pending:
+        link = pending.pop()
+        if id(link) not in seen:
+            seen.add(id(link))
+            link.__traceback__ = without(link.__traceback__, is_own)
+            pending += filter(None, (link.__cause__, link.__context__))

@@ -58,7 +58,7 @@ class Watching(Session):
         else:
             with self.patches.briefly():
                 failure = self._investigate(error)
-            _hide_own_frames(error)
+            frames.hide_own(error)
             journal.write(self.progress())
             self.output.write_with_sources(Ending("raised", failure, ended_at))
         journal.write(Closed())
@@ -92,14 +92,3 @@ class Watching(Session):
                 is_read = search.read(feed, timer(budget.search_after_crash, self.now))
                 if is_read and feed.counted == feed.info.length:
                     self.feeds.sample_log.mark_complete(feed.info.dataset)
-
-
-def _hide_own_frames(error: BaseException) -> None:
-    """The script's traceback is to look as it would under plain Python."""
-    seen, pending = set(), [error]
-    while pending:
-        link = pending.pop()
-        if id(link) not in seen:
-            seen.add(id(link))
-            link.__traceback__ = frames.without(link.__traceback__, frames.is_own)
-            pending += filter(None, (link.__cause__, link.__context__))

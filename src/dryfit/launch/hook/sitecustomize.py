@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 
 
 def _step_aside() -> None:
@@ -18,7 +19,27 @@ def _step_aside() -> None:
         sys.modules.setdefault(__name__, this)
 
 
+class _Lender:
+    """Finds packages in the supervisor's environment, for a Python of another one."""
+
+    def __init__(self, packages: "list[str]") -> None:
+        self._folders = {name: folder for folder, name in map(os.path.split, packages)}
+
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
+        folder = self._folders.get(name)
+        return None if folder is None else PathFinder.find_spec(name, [folder])
+
+
+def _borrow_dryfit() -> None:
+    """dryfit must be the supervisor's own. What it needs comes last, after the script's copies."""
+    ours = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    sys.meta_path.insert(0, _Lender([ours]))
+    sys.meta_path.append(_Lender(os.environ["DRYFIT_LENT"].split(os.pathsep)))
+
+
 def _join_run() -> None:
+    if "DRYFIT_LENT" in os.environ:
+        _borrow_dryfit()
     search_path, known = sys.path[:], set(sys.modules)
     # The user's modules must not stand in for those that dryfit imports.
     theirs = {
