@@ -22,6 +22,7 @@ Json = dict[str, Any]
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
+_NO_FILE = "unknown-file"
 _MOST_NAMED = 10
 _MOST_RELATED = 100
 
@@ -68,7 +69,7 @@ def _result(finding: Finding, rule: int) -> Json:
         "ruleIndex": rule,
         "level": finding.severity,
         "message": _message(*_lines(finding)),
-        "locations": places[:1],
+        "locations": [_as_primary(places[0] if places else _in_no_file())],
         "relatedLocations": [{"id": n, **place} for n, place in enumerate(places[1:], 1)],
         **({"codeFlows": flows} if flows else {}),
         **({"fixes": [fix]} if (fix := _fix(finding.fix)) else {}),
@@ -145,10 +146,20 @@ def _in_data(sample: Sample) -> Json:
     }
 
 
+def _in_no_file() -> Json:
+    """GitHub refuses the whole upload if one result has no location."""
+    return {"physicalLocation": {"artifactLocation": {"uri": _NO_FILE}}}
+
+
+def _as_primary(place: Json) -> Json:
+    """GitHub shows a result only on a line."""
+    return place | {"physicalLocation": {"region": {"startLine": 1}} | place["physicalLocation"]}
+
+
 def _uri(file: str) -> str:
     """Code hosts take a relative path from the repository's root, wherever the command ran."""
-    if "://" in file:
-        return quote(os.fsencode(file), safe=":/")
+    if "://" in file:  # GitHub takes no other scheme than `file:`, so the scheme becomes a folder
+        return quote(os.fsencode(file.replace("://", "/", 1).lstrip("/")))
     folder, path = Path.cwd(), Path(os.path.abspath(file))
     root = next((f for f in (folder, *folder.parents) if os.path.exists(f / ".git")), folder)
     if not path.is_relative_to(root):
