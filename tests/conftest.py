@@ -6,6 +6,7 @@ import pytest
 # that it does not install.
 SLOW = (
     "check/*",
+    "fix/test_command.py",
     "launch/*",
     "logs/test_command.py",
     "logs/test_properties.py",

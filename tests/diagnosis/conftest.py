@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import running
 from recording.record import record, without_paths
-from recording.replay import as_result, replay
+from recording.replay import as_result, first_edit, replay
 from recording.snapshot import snapshot_of
 from recording.store import AGAIN, Recording, digest
 
@@ -73,6 +73,12 @@ def check(request, tmp_path):
 def recorded():
     """`recorded(name)` is the JSON report of another test's recording."""
     return lambda name: as_result(replay(_load(name)), "").report
+
+
+@pytest.fixture
+def edit(request):
+    """`edit(name)` is the `first_edit` of another test's recording, and `edit()` of this one's."""
+    return lambda name=None: first_edit(_load(name or name_of(request.node)))
 
 
 def _load(name):

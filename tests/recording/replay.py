@@ -1,6 +1,7 @@
 """Run dryfit's own check on a recording. Only the script's process is stood in for."""
 
 import contextlib
+import difflib
 import io
 import json
 import tempfile
@@ -13,6 +14,7 @@ from running import Result
 from dryfit.checking import check, monitor
 from dryfit.evidence import codec
 from dryfit.evidence.writes import RealWrites
+from dryfit.fixing.proposals import changes_for, edited_text
 from dryfit.report import as_json
 from dryfit.report.live import Live
 from dryfit.report.terminal import show_report
@@ -66,6 +68,26 @@ def replay(recording):
             outcome = check.run_check(["train.py"], False, check.Options(), live)
     assert not launcher.attempts, f"dryfit now wants fewer attempts than were recorded; {AGAIN}"
     return outcome
+
+
+def first_edit(recording):
+    """What `dryfit fix` would try first: the lines that it adds, and whether it is safe."""
+    found, rehearse = [], check.rehearse
+
+    def spy(*args, **kwargs):  # the journals must still exist
+        rehearsal = rehearse(*args, **kwargs)
+        found.extend(changes_for(rehearsal.causes[rehearsal.outcome.report.findings[0]]))
+        return rehearsal
+
+    with mock.patch.object(check, "rehearse", spy):
+        replay(recording)
+    if not found:
+        return None
+    (case, _, _), change = found[0]
+    file = change.replacements[0].at.file
+    texts = case.project.files[file], edited_text(change, case, file)
+    lines = difflib.ndiff(*(text.split("\n") for text in texts))
+    return [line[1:].strip() for line in lines if line[0] == "+"], not change.assumes
 
 
 def as_text(outcome):

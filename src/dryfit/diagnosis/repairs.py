@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dryfit.evidence.data import Field
-from dryfit.evidence.graph import Op, Place, Shape, Stack, Tensor
+from dryfit.evidence.graph import Layer, Op, Place, Shape, Stack, Tensor
 from dryfit.evidence.spans import Span
 
 
@@ -86,6 +86,23 @@ class Flatten(Repair):
 
 
 @dataclass(frozen=True)
+class ReshapeSamples(Repair):
+    """Give each sample of the data another shape with as many values."""
+
+    tensor: Tensor
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class DeclareInput(Repair):
+    """Change the shape of one sample that a Keras `Input` states."""
+
+    layer: Layer
+    old: Shape
+    new: Shape
+
+
+@dataclass(frozen=True)
 class RemoveOperation(Repair):
     """Use an operation's first input in place of its result."""
 
@@ -128,6 +145,11 @@ class EncodeTargets(Repair):
 
 
 # Batches
+
+
+@dataclass(frozen=True)
+class BatchDataset(Repair):
+    """Batch a `tf.data` set that gives single samples."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +231,7 @@ class TurnUpright(Repair):
 class DecodeAs(Repair):
     """Decode bytes with a dtype that is this many times as wide."""
 
-    op: Op
+    op: Op | None  # None where the decoder was not traced
     times: float
 
 

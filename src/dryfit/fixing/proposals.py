@@ -18,24 +18,28 @@ from dryfit.fixing.writers import write
 
 
 def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
-    for candidate in _candidates(first):
-        guess = f"the cause is {candidate.cause.name}, and not {first.cause.name}"
-        for repair in candidate.diagnosis.repairs:
-            try:
-                changes = [c for c in write(repair, candidate.case) if _parses(c, candidate.case)]
-            except Exception:  # one writer's bug must not cost the other repairs
-                show_if_debugging()
-                continue
-            for change in changes:
-                is_settled = change.assumes or candidate is first
-                yield candidate, change if is_settled else replace(change, assumes=guess)
+    """The repairs of the likeliest cause, and then those of the others."""
+    own = list(_written(first))
+    yield from ((first, change) for change in own)
+    # Where the data is wrong, or the right repair could not be written, that of a lesser cause
+    # would only bend the model until the error stops.
+    is_known = any(not repair.assumes for repair in first.diagnosis.repairs) and not own
+    if is_known or first.diagnosis.samples or not first.case.failure.error:
+        return
+    for other in (found for found in ranked(first.case) if found.cause is not first.cause):
+        guess = f"the cause is {other.cause.name}, and not {first.cause.name}"
+        yield from ((other, replace(c, assumes=c.assumes or guess)) for c in _written(other))
 
 
-def _candidates(first: Candidate) -> Iterator[Candidate]:
-    yield first
-    # Where the data itself is wrong, a lesser cause's repair would only bend the model to it.
-    if first.case.failure.error and not first.diagnosis.samples:
-        yield from (other for other in ranked(first.case) if other.cause is not first.cause)
+def _written(candidate: Candidate) -> Iterator[Change]:
+    case = candidate.case
+    for repair in candidate.diagnosis.repairs:
+        try:
+            changes = [change for change in write(repair, case) if _parses(change, case)]
+        except Exception:  # one writer's bug must not cost the other repairs
+            show_if_debugging()
+        else:
+            yield from changes
 
 
 def described(change: Change, case: Case, draft: Draft) -> str:

@@ -54,7 +54,7 @@ class Search:
             if (obstacle := trial.obstacle(self.proven)) is None:
                 return trial
             is_new = obstacle.severity == "warning" and not before.has(trial.faults[obstacle])
-            if is_new or not trial.is_further_than(before):
+            if is_new or not trial.got_further:
                 doubtful.append((trial, obstacle))  # the edit itself may have brought it on
                 continue
             if len(trial.rounds) > len(self.furthest.rounds):

@@ -71,10 +71,16 @@ class Trial:
     def has(self, fault: Fault) -> bool:
         return any(own.site == fault.site for own in self.faults.values())
 
-    def is_further_than(self, other: Trial) -> bool:
-        """Whether it failed in a later step, or deeper into the same one."""
-        mine, theirs = self.rehearsal.failure, other.rehearsal.failure
-        return mine is None or (theirs is not None and _reach(mine) > _reach(theirs))
+    @property
+    def got_further(self) -> bool:
+        """Whether it failed later than the trial before: by step, by line or by layer."""
+        before, _, _, change = self.rounds[-1]
+        mine, theirs = self.rehearsal.failure, before.rehearsal.failure
+        if mine is None or theirs is None:
+            return mine is None
+        lines = [place.line for place in reversed(mine.at)]
+        is_below = lines > [change.moved(place).line for place in reversed(theirs.at)]
+        return _reach(mine) > _reach(theirs) or is_below
 
     def objection(self, change: Change, failure: Failure) -> str:
         """What is wrong with the failure of the next trial, where that is plain at first sight."""

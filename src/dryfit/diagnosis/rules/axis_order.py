@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall, Loss, Spatial
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
@@ -63,7 +63,7 @@ def _channels_first(case: Case, op: Op, mismatch: Mismatch) -> Diagnosis | None:
         _permuting((0, 2, 3, 1), image.shape),
         [*(image.layer.built_at[:1] if image.layer else ()), case.lines.data],
         [f"it is taken for {origin.size} rows of {image.shape[3]} channels"],
-        repairs=[repairs.Permute(image, (0, 2, 3, 1))],
+        repairs=_reordering(image, (0, 2, 3, 1)),
     )
 
 
@@ -104,7 +104,7 @@ def _for_layer(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis |
         _permuting(order, given.shape),
         [data, case.raised_at, entry, places.definition_of(case, given)],
         [f"it reads {read.size} there, which is {words.origin(read)}"],
-        repairs=[_permutation(given, order)],
+        repairs=_reordering(given, order),
     )
 
 
@@ -194,6 +194,11 @@ def suspect(case: Case) -> Diagnosis | None:
 def _other_layout(op: Op, assumes: str) -> repairs.SetKeyword:
     batch_first = op.get(LayerCall).batch_axis == 1
     return repairs.SetKeyword(op, "batch_first", str(batch_first), assumes=assumes)
+
+
+def _reordering(tensor: Tensor, order: Shape) -> list[repairs.Repair]:
+    moved, shape = _permutation(tensor, order), tuple(tensor.shape[axis] for axis in order)
+    return restructuring.redeclaring(tensor, shape[1:], moved.assumes) or [moved]
 
 
 def _permutation(tensor: Tensor, order: Shape) -> repairs.Permute:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dryfit.diagnosis import words
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op
 from dryfit.lineage.axes import Trail
@@ -49,7 +49,7 @@ def explain(case: Case) -> Diagnosis | None:
         help,
         change_at,
         [words.size_note(head), case.shown(target)],
-        repairs=repairs,
+        repairs=restructuring.for_one_column(case, head, repairs) if columns == 1 else repairs,
     )
 
 

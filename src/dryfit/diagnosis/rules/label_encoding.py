@@ -59,6 +59,8 @@ def _diagnosis(
     gets_ids = scores.shape != target.shape and op.get(Loss).wants != "ids"
     classes = scores.shape[op.get(Loss).class_axis] if gets_ids else None
     guess = "" if gets_ids else "each row of the target marks one class"
+    if "binary" in op.name:
+        guess = "each sample has one class; if it may have several, give the targets a column each"
     proposed = [
         repairs.SwapLoss(gets_ids, assumes=guess),
         repairs.EncodeTargets(target, classes, assumes=guess),

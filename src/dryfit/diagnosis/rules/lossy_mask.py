@@ -63,6 +63,7 @@ def explain(case: Case) -> Diagnosis | None:
         message=f"masks stored as JPEG hold invented ids: {found.message}",
         help=advice.EXPORT_AS_PNG,
         change_at=[_naming_place(case), reading, case.lines.data],
+        repairs=(),  # more classes would only learn the invented ids
     )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dryfit.diagnosis import repairs, words
+from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
 from dryfit.diagnosis.runs import datasets, offenders, places, restructuring, strides
 from dryfit.diagnosis.runs.case import Case
@@ -80,9 +80,7 @@ def _in_shape(case: Case, variation: Variation) -> Diagnosis:
         samples,
         dataset.complete,
         ("ragged-batch",) if is_sequence else (),
-        repairs=restructuring.padding(case)
-        if is_sequence
-        else [repairs.ConvertSample(first, usual, tuple(odd), histogram.key)],
+        repairs=restructuring.for_odd(case, first, histogram.key, usual, fields),
     )
 
 

@@ -6,9 +6,11 @@ the model learns only the mean. Code that compares all pairs on purpose is not r
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Lookup, Loss
 from dryfit.evidence.graph import Op, Tensor
@@ -99,12 +101,18 @@ def _stretched(case: Case, op: Op) -> Diagnosis | None:
     if not is_fault:
         return None
     count = wide.shape[axis]
+    resized: Sequence[repairs.Repair] = ()
+    if head is not None and head.ending == "made":
+        goal, guess = count if output is narrow else 1, "the targets are right, and not the head"
+        resized = remedies.resize(case, measures.of_trail(case, head), goal, guess).repairs
+        resized = restructuring.for_one_column(case, head, resized) if goal == 1 else resized
     return Diagnosis(
         f"{case.shown(narrow)} and {case.shown(wide)}, "
         f"so the loss averages {count} errors for each sample, not 1",
         "make the two shapes equal: change the number of outputs, or reduce the wider side",
         [head.made_at if head else None, case.lines.chosen_loss or op.place],
         [f"{words.operation(op)} repeats the one value {count} times along axis {axis}"],
+        repairs=resized,
     )
 
 

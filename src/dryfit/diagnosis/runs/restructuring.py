@@ -2,44 +2,95 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dryfit.diagnosis import repairs
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.attributes import LayerCall, Other, Reshape, Spatial
-from dryfit.evidence.graph import ANY, Op, Shape, Tensor
+from dryfit.evidence.attributes import LayerCall, Loss, Other, Reshape, Spatial
+from dryfit.evidence.data import Field
+from dryfit.evidence.graph import ANY, Layer, Op, Place, Shape, Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
+
+_DTYPE_RATIOS = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
 
 
 def for_input(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
     """Give a layer an input with the axes that it wants."""
-    shape = given.shape
+    shape, feed = given.shape, case.batch.feed
     dropper = history.axis_dropper(given) if given.learned and len(wanted) > len(shape) else None
     if dropper is not None and dropper.get(LayerCall).last_step_only:
         yield repairs.SetKeyword(dropper, "return_sequences", "True")
         return
-    # Of several places for an axis of one, the likeliest is that of the channels or the features.
-    likeliest = op.get(Spatial).channel_axis if op.kind == "window" else len(shape)
-    axes = sorted(range(len(shape) + 1), key=lambda axis: (axis != likeliest, axis == 0))
-    fitting = {s: n for n in axes[::-1] if _fits(s := (*shape[:n], 1, *shape[n:]), wanted)}
-    guess = "" if len(fitting) == 1 else "the missing axis is this one, and not another"
-    for axis in sorted(fitting.values(), key=axes.index)[:2]:
-        yield repairs.AddAxis(given, axis, assumes=guess)
-    ones = [
-        n for n, size in enumerate(shape) if size == 1 and _fits(shapes.without(shape, n), wanted)
-    ]
-    if ones:
-        yield repairs.DropAxis(given, ones[-1])
-    elif given.role == "data" and len(shape) > 3 and _fits((ANY, *shape[2:]), wanted):
+    if feed and feed.kind == "tf.data" and feed.batch_size is None and _fits((ANY, *shape), wanted):
+        yield repairs.BatchDataset(assumes="32 is a good batch size")
+        return
+    yield from _with_axes_of_one(op, given, wanted)
+    if given.role == "data" and len(shape) > 3 and _fits((ANY, *shape[2:]), wanted):
         if all(field.shape[:2] == shape[:2] for field in case.batch.fields):
             yield repairs.FoldIntoBatch(assumes=f"each sample holds {shape[1]} separate ones")
     if len(shape) > 2 and op.kind != "window" and wanted[-1:] == (math.prod(shape[1:]),):
         yield flattening(op, given)
+    if len(shape) != len(wanted) and op.layer is not None and op.layer.kind == "InputLayer":
+        yield from _for_declaration(case, op.layer, given, wanted)
+    if len(shape) > len(wanted) and len(shape) > 3:
+        guess = "the first size of the input's shape is the number of samples"
+        yield from redeclaring(given, shape[2:], guess)
+
+
+def _with_axes_of_one(op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
+    # Of several places for an axis of one, the likeliest is that of the channels or the features.
+    shape = given.shape
+    likeliest = 1 if op.kind == "window" and op.get(Spatial).channel_axis < 2 else len(shape)
+    axes = sorted(range(len(shape) + 1), key=lambda axis: (axis != likeliest, axis == 0))
+    fitting = {s: n for n in axes[::-1] if _fits(s := (*shape[:n], 1, *shape[n:]), wanted)}
+    guess = "" if len(fitting) == 1 else "the missing axis is this one, and not another"
+    for longer, axis in sorted(fitting.items(), key=lambda pair: axes.index(pair[1]))[:2]:
+        yield from redeclaring(given, longer[1:], guess) or [
+            repairs.AddAxis(given, axis, assumes=guess)
+        ]
+    ones = [n for n, size in enumerate(shape) if size == 1]
+    for axis in [n for n in ones if _fits(shapes.without(shape, n), wanted)][-1:]:
+        shorter = shapes.without(shape, axis)
+        yield from redeclaring(given, shorter[1:], "") or [repairs.DropAxis(given, axis)]
+
+
+def _for_declaration(case: Case, layer: Layer, given: Tensor, wanted: Shape) -> Iterator[Repair]:
+    """Data and a Keras `Input` of another rank."""
+    have, declared = given.shape[1:], wanted[1:]
+    if ANY not in declared and math.prod(have) == math.prod(declared):
+        if 1 in (len(have), len(declared)):  # so no two axes can be mixed up
+            guess = "" if len(declared) == 1 else "each row holds its values in that order"
+            yield repairs.ReshapeSamples(given, declared, assumes=guess)
+    if have and not case.follows_a_step:
+        guess = "the data is right; if the model is, bring the data to its input's shape"
+        yield repairs.DeclareInput(layer, declared, have, assumes=guess)
+
+
+def redeclaring(tensor: Tensor, shape: Shape, assumes: str) -> list[Repair]:
+    """For a tensor that comes from a Keras `Input` while the model is built, with no data yet."""
+    for source in history.ancestors(tensor):
+        is_input = source.layer is not None and source.layer.kind == "InputLayer"
+        if source.layer and is_input and not tensor.learned and source.shape == tensor.shape:
+            return [repairs.DeclareInput(source.layer, source.shape[1:], shape, assumes=assumes)]
+    return []
+
+
+def for_one_column(case: Case, head: Trail, sizes: Sequence[Repair]) -> Sequence[Repair]:
+    """A softmax over one output is always 1. It would pass a trial, and the model learn nothing."""
+    later = [step.op for step in head.steps]
+    stacks = (op.written_at for op in later)
+    lines = (case.project.expressions_at(stack[0]) for stack in stacks if stack)
+    texts = [*(op.name for op in later), *(ast.unparse(n) for nodes in lines for n in nodes)]
+    wants_rows = case.op is not None and case.op.get(Loss).wants == "one-hot"
+    if not wants_rows and not any("softmax" in text.lower() for text in texts):
+        return sizes
+    return [repairs.SwapLoss(True, assumes="the target holds one class id for each sample")]
 
 
 def flattening(op: Op, given: Tensor) -> Repair:
@@ -84,13 +135,19 @@ def keeping_size(trail: Trail, *later: Op) -> Iterator[Repair]:
 def for_reshape(case: Case, op: Op, times: float) -> Iterator[Repair]:
     """For a reshape that gets `times` as many values as it asks for."""
     given, target = op.inputs[0], op.get(Reshape).target or ()
-    if times in (2, 4, 8, 1 / 2, 1 / 4, 1 / 8):
+    if times in _DTYPE_RATIOS:
         decoders = (made for made in history.operations(given) if made.get(Other).decodes_bytes)
         guess = "this is the dtype that was written; others have the same width"
-        yield repairs.DecodeAs(next(decoders, op), times, assumes=guess)
-    if len(target) == 2 < given.ndim and target[0] in (ANY, given.shape[0]) and given.learned:
-        if case.counts_samples(follow(Axis(given, 0))):
-            yield repairs.KeepBatchAxis(op)
+        yield repairs.DecodeAs(next(decoders, None), times, assumes=guess)
+    if target[1:] and math.prod(target[1:]) == math.prod(given.shape[1:]):
+        yield repairs.ReadBatchSize(op, 0)
+    elif given.ndim == 1 < len(target) and ANY not in target and times not in _DTYPE_RATIOS:
+        each = math.prod(target[1:])  # NumPy's error tells only how many values there are
+        guess = f"each sample has {each} values, and only the number of samples is wrong"
+        yield from [repairs.ReadBatchSize(op, 0, assumes=guess)] * (given.shape[0] % each == 0)
+    elif len(target) == 2 < given.ndim:
+        is_batch = target[0] == ANY and case.counts_samples(follow(Axis(given, 0)))
+        yield from [repairs.KeepBatchAxis(op)] * (is_batch or target[0] == given.shape[0])
 
 
 def dropping(case: Case) -> list[Repair]:
@@ -112,6 +169,16 @@ def padding(case: Case) -> list[Repair]:
             )
     guess = "the model and the loss may take padding, which nothing masks"
     return [*proposed, repairs.PadBatches(fields, varying, assumes=guess)]
+
+
+def for_odd(
+    case: Case, at: Place | None, key: str, usual: Shape, odd: Sequence[Field]
+) -> list[Repair]:
+    """A few longer texts are valid, and are padded. Anything else is brought to the usual shape."""
+    converting = repairs.ConvertSample(at, usual, tuple(dict.fromkeys(f.shape for f in odd)), key)
+    if len(usual) != 1:
+        return [converting]
+    return [*padding(case), converting] if "int" in odd[0].dtype else [converting, *padding(case)]
 
 
 def joining(case: Case) -> list[Repair]:

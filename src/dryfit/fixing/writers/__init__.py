@@ -11,7 +11,7 @@ from typing import Any
 from dryfit.diagnosis import repairs
 from dryfit.diagnosis.runs.case import Case
 from dryfit.fixing.change import Change, Replacement
-from dryfit.fixing.writers import axes, batches, empty, layers, losses, padding, samples
+from dryfit.fixing.writers import axes, batches, empty, inputs, layers, losses, padding, samples
 from dryfit.fixing.writers.code import Code, Unwritable
 
 _MOST_COMBINATIONS = 3
@@ -45,6 +45,9 @@ _WRITERS: dict[type[repairs.Repair], Callable[[Any, Code], Iterable[Change]]] = 
     repairs.AddAxis: axes.add_axis,
     repairs.DropAxis: axes.drop_axis,
     repairs.Flatten: axes.flatten,
+    repairs.ReshapeSamples: axes.reshape_samples,
+    repairs.DeclareInput: inputs.declare_input,
+    repairs.BatchDataset: inputs.batch_dataset,
     repairs.RemoveOperation: axes.remove_operation,
     repairs.KeepBatchAxis: axes.keep_batch_axis,
     repairs.PermuteBeforeReshape: axes.permute_before_reshape,

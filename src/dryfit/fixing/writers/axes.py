@@ -58,6 +58,15 @@ def flatten(repair: repairs.Flatten, code: Code) -> Iterator[Change]:
             yield array.applied("reshape", array.size(0)[0], -1)
 
 
+def reshape_samples(repair: repairs.ReshapeSamples, code: Code) -> Iterator[Change]:
+    def edit(array: Array, lacking: int) -> Change:
+        shape = (-1, *repair.shape)[lacking:]
+        has_method = array.library in ("numpy", "torch")
+        return array.applied("reshape", *(shape if has_method else [shape]))
+
+    return at_each_site(code, repair.tensor, edit)
+
+
 def remove_operation(repair: repairs.RemoveOperation, code: Code) -> Iterator[Change]:
     for call in calls.calls_of(code, repair.op):
         yield from (code.replace(call, code.atom(n)) for n in calls.inputs_of(code, call)[:1])

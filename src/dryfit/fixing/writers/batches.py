@@ -66,6 +66,9 @@ def read_batch_size(repair: repairs.ReadBatchSize, code: Code) -> Iterator[Chang
         if repair.axis >= len(listed):
             continue
         stated = listed[repair.axis]
+        if op.kind == "reshape" and not any(ast.unparse(node) == "-1" for node in listed):
+            yield code.replace(stated, "-1")
+            continue
         if op.kind == "reshape" and batch in op.inputs[0].shape and isinstance(given[0], ast.Name):
             size, imported = Array.in_model(code, given[0]).size(op.inputs[0].shape.index(batch))
             yield code.replace(stated, size) + imported

@@ -25,12 +25,20 @@ _FOR_IDS = {
     "softmax_cross_entropy_with_logits": "sparse_softmax_cross_entropy_with_logits",
     "softmax_cross_entropy": "softmax_cross_entropy_with_integer_labels",
 }
+_FOR_TWO_CLASSES = {
+    "binary_crossentropy": "sparse_categorical_crossentropy",
+    "BinaryCrossentropy": "SparseCategoricalCrossentropy",
+    "binary_accuracy": "sparse_categorical_accuracy",
+    "BinaryAccuracy": "SparseCategoricalAccuracy",
+}
 _FOR_ROWS = {ids: rows for rows, ids in _FOR_IDS.items()}
 
 
 def swap_loss(repair: repairs.SwapLoss, code: Code) -> Iterator[Change]:
     """The metrics beside a loss must change with it. One of several outputs changes alone."""
     twins, failure = _FOR_IDS if repair.to_ids else _FOR_ROWS, code.case.failure
+    if repair.to_ids and code.case.op is not None and "binary" in code.case.op.name:
+        twins = _FOR_TWO_CLASSES
     compiling = code.calls_at(next(iter(failure.chosen_at), None), "compile")[:1]
     given = [argument(call, *at) for call in compiling for at in (("loss", 1), ("metrics", 3))]
     start = list(filter(None, given)) or code.nodes_at(code.case.raised_at)[:1]

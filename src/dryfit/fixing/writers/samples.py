@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from dryfit.diagnosis import repairs
+from dryfit.diagnosis.words import BYTE_DECODERS
 from dryfit.evidence.graph import Place, Shape
 from dryfit.fixing.change import Change
 from dryfit.fixing.writers import calls
@@ -16,7 +18,7 @@ from dryfit.fixing.writers.code import Code
 from dryfit.fixing.writers.sites import field_of, path_of, sample_results, value_of
 from dryfit.lineage.shapes import without
 from dryfit.source.bindings import own_nodes
-from dryfit.source.project import argument
+from dryfit.source.project import argument, called_name
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TF_DECODERS = ("decode_image", "decode_png", "decode_jpeg", "decode_bmp")
@@ -49,8 +51,11 @@ def turn_upright(repair: repairs.TurnUpright, code: Code) -> Iterator[Change]:
 
 def decode_as(repair: repairs.DecodeAs, code: Code) -> Iterator[Change]:
     """Several dtypes have the right width. The one that the file names most often comes first."""
-    for call in calls.calls_of(code, repair.op):
-        given = argument(call, "out_type", 1)
+    reached = (item.node for item in code.case.flow_of(code.case.inputs[0]))
+    traced = calls.calls_of(code, repair.op) if repair.op else []
+    written = (n for n in reached if isinstance(n, ast.Call) and called_name(n) in BYTE_DECODERS)
+    for call in traced or itertools.islice(written, 1):
+        given = argument(call, "dtype") or argument(call, "out_type", 1)
         old = given and re.search(r"u?(?:int|float)(\d+)", code.text(given))
         if given is None or not old:
             continue

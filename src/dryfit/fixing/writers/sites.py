@@ -36,7 +36,7 @@ def sites_of(code: Code, tensor: Tensor) -> list[Site]:
         # Data that has passed elsewhere is right as it is. So is a target, for all that is known.
         is_local = case.follows_a_step or not case.failure.error or tensor is not case.inputs[0]
         found = [*used, *found] if is_local else [*found, *used]
-    return list({site.array.node: site for site in found}.values())[:_MOST_SITES]
+    return list(dict.fromkeys(found))[:_MOST_SITES]
 
 
 def path_of(key: str) -> list[int | str]:
