@@ -4,7 +4,7 @@ import traceback as tracebacks
 
 import numpy as np
 import pytest
-from logged import causes, only, traceback
+from logged import only, traceback
 
 import dryfit
 from dryfit.findings import Location
@@ -30,7 +30,7 @@ from dryfit.findings import Location
 )
 def test_a_size_check_of_any_wording(message, cause):
     finding = only(traceback(message, "ValueError", code="verify(x)"))
-    assert cause in causes(finding)[:2]
+    assert finding.cause == cause
     assert finding.message == f"ValueError: {message}"  # its sides are not known for sure
 
 
@@ -46,6 +46,7 @@ def test_a_size_check_of_any_wording(message, cause):
         "from C header, got 88 from PyObject",
         "OSError: the image's size should be 4096 but is 1200",
         "RuntimeError: world size 4 does not match the batch of 2 hosts",
+        "RuntimeError: expected rank 0 to bind port 29500 for the input queue",
         "ValueError: the two passwords must have the same length",
     ],
 )
@@ -106,6 +107,7 @@ def test_an_everyday_error_counts_only_where_a_model_shows(error, message, code)
             "target-shape",
             "flatten",
         ),
+        ("Shapes (None, 4) and (None, 9, 9, 4) are incompatible", "target-shape", "flatten"),
         (
             "mat1 and mat2 shapes cannot be multiplied (896x28 and 784x10)",
             "input-mismatch",
@@ -128,6 +130,12 @@ def test_the_first_cause_and_its_advice(message, cause, advice):
     finding = only(f"ValueError: {message}")
     assert finding.cause == cause
     assert advice in finding.help
+
+
+def test_a_clash_inside_an_optimizer_points_to_its_saved_state():
+    message = "The size of tensor a (91) must match the size of tensor b (7) at non-singleton"
+    log = traceback(f"{message} dimension 0", file="site-packages/torch/optim/adam.py")
+    assert only(log).cause == "checkpoint-shape"
 
 
 @pytest.mark.parametrize(

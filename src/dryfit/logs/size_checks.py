@@ -33,7 +33,7 @@ _OF_AN_ARRAY = _words(
     rf"|(?:numbers? of|num_|as many|\d) ?(?:\w{{1,20}} ){{0,2}}{_COUNTED}"
 )
 # Files, strings and clusters have sizes and ranks too, so these need a word for data beside them.
-_OF_ANYTHING = _words(r"size|length|(?<![a-z])len\b|\brank\b|\bwidth|\bheight|\baxis\b")
+_OF_ANYTHING = _words(r"size|length|(?<![a-z])len\b|\brank\b(?! ?\d)|\bwidth|\bheight|\baxis\b")
 _DATA = _words(
     r"tensor|array|matri[xc]|vector|input|output|image|mask|label|target|pred|feature|logit"
     rf"|token|batch|attn|attention|embed|hidden|latent|\by_|\b[xy]\b|index|{_COUNTED}"
@@ -48,7 +48,8 @@ _DEMANDS = _words(
     r"must|expect|should|cannot|can not|\bonly\b|requir|need|\bbut\b|invalid|exceed|\bnot\b|\bbad\b"
 )
 _AXES = _words(
-    r"\b([0-6])(?:-?D\b|[- ]dim(?:ension(?:al|s)?|s)?\b)|\b(?:rank|ndim)(?: of | is |=| )([0-6])\b"
+    r"\b([0-6])(?:-?D\b|[- ]dim(?:ension(?:al|s)?|s)?\b)"
+    r"|\b(?:(?:have|be|is|of) rank|rank (?:of|is)|ndim)[ =]([0-6])\b"
 )
 _NUMBER_OF_AXES = _words(r"number of (?:dimensions|dims|axes)|\bndim\b|(?:two|three)[- ]dim")
 # How an argument's type or range is checked.
@@ -68,6 +69,7 @@ _NO_CHECK = re.compile(r"OS|IO|HTTP|Connection|Timeout|Decode|Unicode|[Pp]ickl|N
 _WANTED = _words(r"expect|should|must|requir|supposed")
 _GIVEN = _words(r"\b(?:got|found|received|but (?:is|has|was|are)|given)\b")
 _NUMBER = re.compile(r"(?<![\w.:/\[-])\d{1,18}(?![\w/]|[.:]\d)")
+_NUMBER_IN_BRACKETS = re.compile(r"\((\d{1,18})\)")  # which is no shape
 _VERSUS = re.compile(r"(\d{1,18}) (?:vs\.?|!=) (\d{1,18})")
 # What is measured says what kind of check it is. The first that fits counts.
 _KINDS: tuple[tuple[re.Pattern[str], OpKind, Problem], ...] = (
@@ -101,7 +103,7 @@ def facts_in(error: str, line: str) -> ErrorFacts | None:
     """`line` is as `templates.plain` gives it."""
     if _NO_CHECK.search(error) or messages.rules_out_shapes(error, line):
         return None
-    line = _PRINTED_TENSOR.sub("it", line)
+    line = _NUMBER_IN_BRACKETS.sub(r"\1", _PRINTED_TENSOR.sub("it", line))
     axes = [int(first or second) for first, second in _AXES.findall(line)]
     of_data = _DATA.search(line) and (axes or _OF_ANYTHING.search(line))
     if not (of_data or _OF_AN_ARRAY.search(line)) or _NOT_OF_DATA.search(line):

@@ -138,7 +138,9 @@ class LogCase:
             return False
         if self.has_shapes and self.differs_in_rank:
             sample_axes = 2 if self.classes is None else 1
-            return len(self.left) > sample_axes >= len(self.right) > 0
+            # TensorFlow's plainest wording has the target first.
+            output, target = (self.left, self.right)[:: -1 if self.kind == "other" else 1]
+            return len(output) > sample_axes >= len(target) > 0
         if self.kind == "loss" and self.facts.left is None and self.ranks:
             return self.ranks[0] > 2 >= self.ranks[1]
         # Keras's loss for ids makes rows of all the output's axes but the last.

@@ -16,6 +16,7 @@ WORDINGS = (
         "shape {right}",
         "Assign requires shapes of both tensors to match. lhs shape= {right} rhs shape= {left}",
         "Shapes are {right} and {left}. for op Assign",
+        "Tensors shape {left} is not compatible with supplied shape {right}",
         "Weight count mismatch for",
         "You are trying to load a weight file containing {#} layers into a model with {#} layers",
         "Layer count mismatch when loading weights",

@@ -71,6 +71,7 @@ WORDINGS = (
         "mat1 and mat2 shapes cannot be multiplied ({left} and {right})",
         "size mismatch, m1: {left}, m2: {right}",
         "mat1 dim 1 must match mat2 dim 0",
+        "size mismatch at ...TensorMathBlas",
         "a and b must have same reduction dim, but got {left} X {right}",
         "size mismatch, got input ({#}), mat ({left}), vec ({b})",
         "inconsistent tensor size, expected tensor [{a}] and src [{b}]",
@@ -95,6 +96,7 @@ WORDINGS = (
     ),
     *Meaning("reshape", "count").worded(
         "shape {right} is invalid for input of size {a}",
+        "size {right} is invalid for input ...with {a} elements",
         "Provided sizes {right} dont multiply up to the size of dim {#} ({a})",
         "input.size({#})={a} is not divisible by {multiple}",
         "split_with_sizes expects split_sizes to sum exactly to {a}",

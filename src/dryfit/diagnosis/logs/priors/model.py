@@ -17,6 +17,9 @@ def checkpoint_shape(case: LogCase) -> Iterator[Guess]:
     in_load = case.crash.phase == "load" and case.problem in ("sizes", "rank", "count", "unknown")
     if case.kind == "checkpoint" or in_load:
         yield Guess(99, "the model seems to be built with other sizes than it was saved with", help)
+    elif case.is_between_tensors and case.within(r"/torch/optim/(?!lr_|optimizer)"):
+        reason = "the optimizer's state may have been restored from a model of other sizes"
+        yield Guess(90, reason, "start a new optimizer, or leave those weights' state out")
     elif case.operation == "the parameter" and case.only and case.rank:
         weight = 85 if case.only.axis == case.rank - 1 else 55
         yield Guess(weight, "the weights may have been restored from a model of other sizes", help)
