@@ -128,5 +128,5 @@ def test_no_frame_of_dryfits_is_in_what_a_script_prints():
         """,
     )
     shown = command("check", "python", "train.py").stderr
-    assert shown.count("in fail") >= 4
+    assert shown.count("in fail") == 4
     assert os.path.dirname(dryfit.__file__) not in shown

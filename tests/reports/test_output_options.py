@@ -8,6 +8,7 @@ from running import python
 
 import dryfit
 
+pytestmark = pytest.mark.slow
 RAGGED = "import numpy\nprint('chatter')\nnumpy.stack([numpy.zeros(2), numpy.zeros(3)])\n"
 FAILS = "print('chatter')\nraise OSError('no disk')\n"
 

@@ -23,6 +23,7 @@ from dryfit.system import processes
 _LENT = ("executing", "wrapt")
 _LENT_VARIABLE = "DRYFIT_LENT"
 _HOOK_VARIABLE = "DRYFIT_HOOK"  # for dryfit.pth, where the command replaces PYTHONPATH
+_MUST_JOIN_VARIABLE = "DRYFIT_MUST_JOIN"  # the hook ends a script whose Python is too old
 _INSIDE_VARIABLE = "DRYFIT_IN_SCRIPT"
 _SECONDS_TO_JOIN = 1.5  # of processor time
 _POLL_SECONDS = 0.2
@@ -34,6 +35,7 @@ def run_program(run: RunConfig) -> NoReturn:
     lent = os.pathsep.join(os.path.dirname(spec.origin or "") for spec in specs)
     environment = {**os.environ, _LENT_VARIABLE: lent, _HOOK_VARIABLE: HOOK_FOLDER}
     if not run.is_real:
+        environment[_MUST_JOIN_VARIABLE] = "1"
         threading.Thread(target=_stop_what_escapes, args=(run,), daemon=True).start()
     try:
         status = processes.run_in_foreground([run.target, *run.args], environment)
@@ -51,6 +53,7 @@ def join(run: RunConfig, *, main: bool) -> bool:
     is_script = first == "-m" or first.endswith((".py", ".ipynb"))
     if is_script or (main and run.kind in ("module", "archive")):
         os.environ[_INSIDE_VARIABLE] = "1"
+        os.environ.pop(_MUST_JOIN_VARIABLE, None)  # its own helpers are its business
     if run.kind == "program":
         notes.mark(run.shared, f"joined-{os.getpid()}")
     return is_launched

@@ -106,6 +106,8 @@ class Live:
             self._show_output(held)
         elif self._quiet:
             traceback = ""
+        if traceback[-_LAST // 4 :] in self.last_output:
+            traceback = ""  # a script that a launcher started has printed it itself
         self._new_line()
         self._line.write(traceback)
         if self._script_spoke or traceback:

@@ -57,8 +57,19 @@ def _join_run() -> None:
         sys.path[:] = search_path
 
 
+def _refuse_a_script() -> None:
+    """It would run for real. Before Python 3.8 its name is not known yet, so all are refused."""
+    first = getattr(sys, "argv", ["-m"])[0]
+    if first == "-m" or first.endswith(".py"):
+        print("dryfit: a check needs Python 3.10 or later, not", sys.executable, file=sys.stderr)
+        sys.stderr.flush()
+        os._exit(1)
+
+
 try:
     _step_aside()
 finally:
     if "DRYFIT_RUN" in os.environ and sys.version_info[:2] >= (3, 10):
         _join_run()
+    elif "DRYFIT_MUST_JOIN" in os.environ:
+        _refuse_a_script()
