@@ -1,7 +1,7 @@
 """Annotations against the rules of their own format."""
 
 import pytest
-from scan.support import ODD, RANGE, UNPAIRED, photo, scan, write
+from scan.support import NON_FINITE, ODD, RANGE, UNPAIRED, photo, scan, write
 
 BOX, POLYGON = "0 0.5 0.5 0.2 0.2\n", "0 0.1 0.1 0.5 0.1 0.5 0.5\n"
 POSE = BOX.strip() + " 0.4 0.4 2" * 5 + "\n"
@@ -43,6 +43,15 @@ def test_keypoints_that_all_disagree_with_kpt_shape():
     scan().assert_flags({ODD: labels})
 
 
+def test_a_sixth_column_everywhere_is_a_fault_only_for_ultralytics():
+    for number in range(4):
+        photo(f"images/{number}.jpg")
+    labels = [write(f"labels/{number}.txt", BOX.strip() + " 0.9") for number in range(4)]
+    scan().assert_healthy()
+    write("data.yaml", "train: images\nnames: [a]\n")
+    scan().assert_flags({ODD: labels})
+
+
 def coco(annotations, categories):
     images = [
         {"id": n, "file_name": photo(f"images/{n}.jpg"), "height": 24, "width": 32}
@@ -65,6 +74,7 @@ def test_coco_boxes_keypoints_and_masks():
         ({"bbox": [1, 1, 0, 4]}, ODD),
         ({"bbox": [40, 1, 4, 4]}, ODD),
         ({"bbox": None}, ODD),
+        ({"bbox": [1, 1, float("nan"), 4]}, NON_FINITE),
         ({"keypoints": [1] * 6}, ODD),
         ({"segmentation": [[1, 1, 4, 1, 4, 4, 2]]}, ODD),
         ({"segmentation": {"size": [24, 32], "counts": [700]}}, ODD),
@@ -75,7 +85,7 @@ def test_coco_boxes_keypoints_and_masks():
     document = coco(notes, kinds)
     document["images"][0]["width"] = 1  # which puts its box outside, and is the one fault
     write("ann.json", document)
-    expected = {ODD: [], UNPAIRED: ["ann.json#100"]}
+    expected = {ODD: [], NON_FINITE: [], UNPAIRED: ["ann.json#100"]}
     for number, (_, cause) in enumerate(changes):
         expected.get(cause, []).append(f"ann.json#{100 + number}")
     scan().assert_flags(expected)

@@ -135,6 +135,33 @@ def test_instructions_need_no_input_and_questions_no_answers():
     assert_records("train.json", rows, {EMPTY: [9]})
 
 
+@pytest.mark.parametrize(
+    ("key", "beside", "is_needed"),
+    [
+        ("context", "question", True),
+        ("context", "instruction", False),
+        ("comment_text", "label", True),
+        ("comment", "text", False),
+        ("description", "image", False),
+        ("source", "target", True),
+        ("source", "text", False),
+        ("category", "text", True),
+        ("category", "label", False),
+        ("category", "response", False),
+        ("abstract", "title", True),
+    ],
+)
+def test_whether_a_key_is_needed_may_depend_on_another(key, beside, is_needed):
+    rows = [{key: None if n == 7 else "A sentence of some length", beside: "a"} for n in range(40)]
+    assert_records("train.jsonl", rows, {ODD: [7]} if is_needed else {})
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "train.parquet"])
+def test_inner_lists_that_differ_by_nature(name):
+    rows = [{"x": [[1] * (3 + at) for at in range(1 + n % 12)]} for n in range(48)]
+    assert_records(name, rows, {})
+
+
 def test_each_split_and_each_table_has_its_own_keys_and_shards_do_not():
     rows = reviews(100)
     save("data/train-0.jsonl", rows)

@@ -62,7 +62,7 @@ ROLES = INPUTS | MASKS | OTHER_TARGETS | VIEWS | ASIDE
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _GLUED = re.compile(r"(train|val|test)(.+)")
 _SHORT_SPLITS = {"tr": "train", "ts": "test"}  # as in imagesTr
-_LABEL_KEYS = MASKS | _set("y cls class classes category categories tags")
+_LABEL_KEYS = MASKS | _set("y cls class classes category categories tags sentiment intent emotion")
 _NOT_LABEL_KEYS = NOT_CLASSES - {"object"} | _set(
     "attention padding pad loss special valid weight weights name names text path file score "
     "scores count num length len size width height box boxes bbox area format confidence"

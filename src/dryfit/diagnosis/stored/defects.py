@@ -37,7 +37,7 @@ _RULES: dict[DefectKind, _Rule] = {
         "a chat template raises on it, or writes the word None",
         "give each turn a role and a text, or drop the listed conversations",
         "error",
-        most=0.2,
+        most=0.5,
     ),
     "empty-turn": _Rule(
         "empty-sample",

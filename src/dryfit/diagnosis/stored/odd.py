@@ -22,7 +22,6 @@ from dryfit.wording import counted, shape_text
 _View = Callable[[Array], Hashable]
 
 _MANY_SIZES, _TOO_FEW_FOR_A_NORM = 1000, 10
-_UNTYPED = ("int", "str", "number")  # of an annotation, whose loaders often allow for blanks
 _STACKS = "they cannot be stacked into a batch with the rest, unless the loader "
 
 
@@ -81,10 +80,12 @@ def find(case: ScanCase) -> Iterator[Diagnosis]:
     for family in case.families:
         total = sum(n for g in family[0].groups for i, n in g.counts.items() if not i.flaw)
         for column in family:
-            is_file = any("*." in array.member for array in column.variants)
-            if column.is_in_table and need_of(column, family) is Need.NONE:
-                continue
-            if column.counts.total() < total and not is_file and not column.is_in_table:
+            if column.is_in_table:  # the rules for records have looked for its gaps
+                if need_of(column, family) is Need.NONE:
+                    continue
+            elif column.counts.total() < total and not any(
+                "*." in a.member for a in column.variants
+            ):
                 yield from _lacking(column, total)
             if len(column.counts) > 1 and column.kind not in ("text", "stated", "conversation"):
                 yield from _differing(column, case)
@@ -102,7 +103,7 @@ def _lacking(column: StoredColumn, total: int) -> Iterator[Diagnosis]:
             "write the listed samples again with the keys of the rest, or leave them out",
             samples=[sample(entry, lack_of(entry.item, column.key)) for entry in found],
             notes=["a loader that reads this key fails on them, unless it has a default for it"],
-            severity="warning" if usual.dtype in _UNTYPED else "error",
+            severity="warning" if usual.format == "COCO" else "error",
         )
 
 
@@ -122,7 +123,8 @@ def _by_aspect(column: StoredColumn, case: ScanCase) -> Iterator[tuple[Aspect, l
     def in_view(view: _View, *, classes_agree: bool = False) -> list[Outlier]:
         if len(tally(column.variants, view)) < 2:
             return []
-        return outliers(column.groups, _of(column, view), classes_agree=classes_agree)
+        found = outliers(column.groups, _of(column, view), classes_agree=classes_agree)
+        return [each for each in found if each.usual != RAGGED]
 
     axes = axes_of(column.variants)
     if column.kind in ("image", "audio"):

@@ -30,6 +30,9 @@ def _is_polygon(width: int) -> bool:
 def _in_column(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
     """A width is the count of numbers after the class id."""
     usual = norm(tally(column.variants, lambda array: array.widths or None)) or ()
+    limit = column.groups[0].limit
+    if usual == (_BOX + 1,) and limit and limit.source.lower().endswith((".yaml", ".yml")):
+        usual = ()  # other tools have a score or a track there, but a data.yaml is for Ultralytics
     if shape := column.groups[0].keypoints:
         width = _BOX + shape.points * shape.dimensions
         wanted = (

@@ -8,6 +8,7 @@ from typing import Any
 
 from dryfit.evidence.survey import Array, Container, Defect, Flaw, Item, Limit, PathColumn
 from dryfit.formats.readers import boxes
+from dryfit.formats.readers.cells import non_finite
 from dryfit.formats.readers.records import Records
 from dryfit.formats.readers.text import whole_number
 from dryfit.formats.request import Request
@@ -47,23 +48,32 @@ def read_sections(section: Callable[[str], Iterable[Any]], request: Request) -> 
                 Item(_categories(ids, declared, request)), _key(annotation.get("id", image))
             )
             continue
-        kind = category, len(box) if isinstance(box, list) else 0
+        box = box if isinstance(box, list) else []
+        are_numbers = set(map(type, box)) <= {int, float}
+        kind = category, len(box), non_finite(box) if are_numbers else ""
         if kind not in items:
-            shapes = [Array("bbox", kind[1:], "number", format="COCO")] if kind[1] else []
-            items[kind] = Item((*_categories({category}, declared, request), *shapes))
-        item = items[kind]
-        if defects := tuple(_defects(annotation, sizes[places[-1]], keypoints.get(category, 0))):
+            bbox = Array("bbox", (len(box),), "number", format="COCO", non_finite=kind[2])
+            items[kind] = Item(_categories({category}, declared, request) + (bbox,) * bool(box))
+        item, size = items[kind], sizes[places[-1]]
+        defects = tuple(_defects(annotation, size, keypoints.get(category, 0)))
+        if are_numbers and len(box) == 4 and not kind[2]:
+            defects += _of_box(box, size)
+        if defects:
             item = item._replace(defects=defects)
         records.add(item, _key(annotation.get("id", number)))
     return records.finish(PathColumn("file_name", paths, sizes, places))
 
 
+def _of_box(box: list[float], size: _Size) -> tuple[Defect, ...]:
+    kind = boxes.defect_of(box, size, boxes.PIXELS_OF_SLACK)
+    if kind is None:
+        return ()
+    where = f" in an image {size[1]} wide and {size[0]} high" if size else ""
+    return (Defect(kind, f"bbox {[round(n, 2) for n in box]}{where}"),)
+
+
 def _defects(annotation: dict[str, Any], size: _Size, keypoints: int) -> Iterator[Defect]:
-    box, points = annotation.get("bbox"), annotation.get("keypoints")
-    if isinstance(box, list) and len(box) == 4 and set(map(type, box)) <= {int, float}:
-        if kind := boxes.defect_of(box, size, boxes.PIXELS_OF_SLACK):
-            where = f" in an image {size[1]} wide and {size[0]} high" if size else ""
-            yield Defect(kind, f"bbox {[round(n, 2) for n in box]}{where}")
+    points = annotation.get("keypoints")
     if points and isinstance(points, list) and not isinstance(points[0], list):
         if len(points) != 3 * keypoints if keypoints else len(points) % 3:
             wanted = f"3 x {keypoints}" if keypoints else "3 for each point"

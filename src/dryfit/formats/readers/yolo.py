@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from dryfit.evidence.survey import NOT_DATA, Array, Defect, DefectKind, Flaw, Item
 from dryfit.formats.byte_sources import ByteSource
 from dryfit.formats.readers import boxes, text
+from dryfit.formats.readers.cells import non_finite
 from dryfit.formats.request import Request
 
 _BOX = 4
@@ -18,7 +20,7 @@ _LOADERS = "Ultralytics skips such an image as corrupt, and `np.loadtxt` fails o
 
 def read(source: ByteSource, request: Request) -> Item:
     """`mode` is "fractions" where the boxes are scaled to the image, as only YOLO's are."""
-    ids, widths, scaled = [], set[int](), True
+    ids, widths, scaled, worst = [], set[int](), True, ""
     defects: dict[DefectKind, Defect] = {}
     for number, line in enumerate(text.whole(source).splitlines(), start=1):
         line = line.strip(" \t;,\0\x1a\ufeff")
@@ -39,12 +41,14 @@ def read(source: ByteSource, request: Request) -> Item:
         ids.append(label)
         widths.add(len(row))
         scaled = scaled and max(row[:_BOX], default=0) <= _LARGEST_FRACTION
-        if len(row) >= _BOX and (kind := _defect_of(row)):
+        if not math.isfinite(sum(row)):
+            worst = non_finite(row)
+        elif len(row) >= _BOX and (kind := _defect_of(row)):
             defects.setdefault(kind, Defect(kind, f"line {number}: {line[:48]}"))
     mode = "fractions" if scaled and ids else ""
     array = Array("", (len(ids),), "int", "objects", "YOLO", mode, role="label")
-    array = request.with_ids(array._replace(widths=tuple(sorted(widths))), set(ids))
-    return Item((array,), defects=tuple(defects.values()))
+    array = array._replace(widths=tuple(sorted(widths)), non_finite=worst)
+    return Item((request.with_ids(array, set(ids)),), defects=tuple(defects.values()))
 
 
 def _defect_of(row: list[float]) -> DefectKind | None:

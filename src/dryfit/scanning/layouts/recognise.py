@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from dryfit.evidence.survey import Container, Mention, Pairing, Survey, name_of
+from dryfit.evidence.survey import Mention, Pairing, Survey, name_of
 from dryfit.formats.readers import stem_of
 from dryfit.formats.roles import names_content, words_in
 from dryfit.scanning.layouts import partners
@@ -91,8 +91,8 @@ def _needs_target(match: Match, groups: Sequence[FileGroup]) -> Callable[[str], 
     listed = {
         name
         for group in groups
-        for path, reading in zip(group.files, group.readings, strict=True)
-        if group.module == "table" and path.startswith(lists) and isinstance(reading, Container)
+        for path, reading in group.containers.items()
+        if group.module == "table" and path.startswith(lists)
         if stem_of(path) in ("train", "val", "trainval")
         for column in reading.columns
         for name in column.paths
