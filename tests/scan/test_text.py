@@ -252,7 +252,9 @@ def test_other_kinds_of_conversation():
     ]
     assert_records("train.jsonl", rows, {})
     rows[3]["conversations"] = said("human")
-    assert_records("train.jsonl", rows, {ODD: [3]})
+    rows[4]["prompt"][0]["content"] = [{"type": "text", "text": ""}]
+    scanned = assert_records("train.jsonl", rows, {ODD: [3], EMPTY: [4]})
+    assert "the values of `cast` in train.jsonl" in scanned.report.coverage.not_covered
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -175,10 +175,7 @@ def _contents(groups: Sequence[FileGroup]) -> Iterator[str]:
 
 
 def _is_opaque(array: Array) -> bool:
-    if array.kind == "objects":  # such as boxes, in whose order of coordinates formats differ
-        return not array.role and array.dtype != "str" and 0 not in array.shape
-    return (
-        array.kind == "bytes"
-        or array.dtype == "any"
-        or (array.kind == "text" and array.dtype in ("str", "") and not array.role)
-    )
+    if array.role or 0 in array.shape:
+        return False
+    is_text = array.kind == "text" and array.dtype in ("str", "any", "")
+    return is_text or array.kind in ("objects", "bytes")  # boxes have no one order of coordinates

@@ -83,6 +83,10 @@ def _without_value(column: StoredColumn, need: Need, case: ScanCase) -> Iterator
     held = column.counts.total()
     if held >= total or 2 * held < max(group.counts.total() for group in column.groups):
         return
+    if sum(len(group.files) for group in column.groups) == 1 and not need.is_fault(
+        total - held, total
+    ):
+        return  # with no other file to explain some gaps, there is no need to look at each
 
     def is_lacking(item: Item) -> bool | None:
         return None if item.gap else item.array(key) is None
@@ -170,7 +174,10 @@ def _note_gaps(case: ScanCase) -> None:
 
 
 def _has_unnamed_gap(column: StoredColumn, case: ScanCase) -> bool:
-    for group in column.groups if column.counts.total() < _total(column) else ():
+    gaps = _total(column) - column.counts.total()
+    if gaps > len(case.named):
+        return True
+    for group in column.groups if gaps > 0 else ():
         lacking = {item for item in group.counts if not item.flaw and not item.array(column.key)}
         if any(entry[:2] not in case.named for entry in group.entries(lacking)):
             return True

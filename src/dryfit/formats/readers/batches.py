@@ -14,6 +14,7 @@ from pyarrow import compute, types
 from dryfit.evidence.survey import RAGGED, Array, Item, Limit
 from dryfit.formats.readers import cells, conversations, embedded
 from dryfit.formats.readers.records import Records
+from dryfit.formats.readers.rows import is_path
 from dryfit.formats.request import Request
 from dryfit.formats.roles import lists_objects, names_content
 
@@ -84,6 +85,8 @@ class Batches:
             yield self._arrays(key, column)
 
     def _texts(self, key: str, column: Any) -> list[Item]:
+        if len(column) and is_path(column[0].as_py() or "") and not names_content(key):
+            self.records.skipped[key] = None  # the files that it names are not looked for
         lengths = compute.utf8_length(column)
         self.records.measure(key, lengths.fill_null(0).to_pylist())
         items: dict[bool | None, Item] = {None: Item(nulls=(key,))}

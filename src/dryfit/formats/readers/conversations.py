@@ -37,6 +37,8 @@ def read(key: str, turns: list[Any]) -> Conversation | None:
             if isinstance(content, str) and content and not content.isspace():
                 characters += len(content)
                 continue
+            if isinstance(content, list):
+                characters += sum(len(_text_of(part) or "") for part in content)
         if defect := _defect(f"{key}[{number}]", turn, role_key, content_key):
             defects.setdefault(defect.kind, defect)
     last, names = roles[-1] if roles else "", tuple(sorted(set(roles)))
@@ -66,12 +68,20 @@ def _defect(place: str, turn: Any, role_key: str, content_key: str) -> Defect | 
     role, content = turn.get(role_key), turn.get(content_key)
     if not isinstance(role, str):
         return _without_text(place, turn, role_key)
-    if any(map(turn.get, _ACTIONS)) or (content and isinstance(content, list)):
+    parts = map(_text_of, content if isinstance(content, list) else ())
+    if any(map(turn.get, _ACTIONS)) or any(part is None or part.strip() for part in parts):
         return None  # a call, or a list of parts such as an image and a question
     is_spoken = role.lower() in _SPEAKERS  # a system prompt may be blank, and a tool gives anything
     if isinstance(content, (str, list)):
         return Defect("empty-turn", f"`{place}.{content_key}` is empty") if is_spoken else None
     return _without_text(place, turn, content_key) if is_spoken or content is None else None
+
+
+def _text_of(part: object) -> str | None:
+    """None for a part that is no text, such as an image."""
+    if isinstance(part, dict) and part.get("type", "text") == "text":
+        part = part.get("text", part.get("value"))
+    return part if isinstance(part, str) else None
 
 
 def _without_text(place: str, turn: dict[str, Any], key: str) -> Defect:
