@@ -162,6 +162,13 @@ def test_inner_lists_that_differ_by_nature(name):
     assert_records(name, rows, {})
 
 
+def test_a_question_with_a_choice_too_few():
+    rows = [{"question": "Why?", "choices": ["a"] * 4, "aliases": ["a"] * 4} for _ in range(50)]
+    rows[4]["choices"].pop()
+    rows[5]["aliases"].pop()
+    assert_records("train.jsonl", rows, {ODD: [4]})
+
+
 def test_each_split_and_each_table_has_its_own_keys_and_shards_do_not():
     rows = reviews(100)
     save("data/train-0.jsonl", rows)

@@ -15,7 +15,7 @@ from dryfit.findings import Coverage, Report, Verdict
 from dryfit.report.outcome import Outcome
 from dryfit.report.overview import Overview
 from dryfit.report.progress import ProgressBar
-from dryfit.scanning import summary
+from dryfit.scanning import left_out, summary
 from dryfit.scanning.dispatch import Dispatcher, Job, Workers
 from dryfit.scanning.layouts import declared, manifests, parts, recognise
 from dryfit.scanning.layouts.grouping import FileGroup, group_files, tables_apart
@@ -121,17 +121,17 @@ class _Scan:
     def conclude(self, survey: Survey) -> tuple[Outcome, Overview]:
         judged = judge(survey, self.options.ignore)
         overview = summary.overview(self.groups, survey.layouts)
-        unread = [*self.unlisted, *summary.unread(self.groups), *judged.troubles]
-        left_out = [*unread, *self.gaps, *survey.gaps, *judged.gaps]
-        left_out += summary.left_out(self.groups, self.options.decode)
+        unread = [*self.unlisted, *left_out.unread(self.groups), *judged.troubles]
+        gaps = [*unread, *self.gaps, *survey.gaps, *judged.gaps]
+        gaps += left_out.by_design(self.groups, self.options.decode)
         samples = summary.samples(self.groups, self.followed)
         verdict: Verdict = "partial" if unread else "fits"
         if any(finding.severity == "error" for finding in judged.findings):
             verdict = "faulty"
         elif not samples and not unread:
             verdict = "inconclusive"
-            left_out.insert(0, "everything: no file is in a format that dryfit reads")
-        covered = Coverage(samples=samples, not_covered=tuple(dict.fromkeys(left_out)))
+            gaps.insert(0, "everything: no file is in a format that dryfit reads")
+        covered = Coverage(samples=samples, not_covered=tuple(dict.fromkeys(gaps)))
         report = Report(
             verdict, judged.findings, covered, summary.data(overview), layouts=overview.layouts
         )

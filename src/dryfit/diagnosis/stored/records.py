@@ -10,8 +10,10 @@ from dryfit.diagnosis.stored.case import ScanCase, StoredColumn, norm, sample, s
 from dryfit.diagnosis.stored.needs import Need, need_of
 from dryfit.diagnosis.stored.outliers import outliers
 from dryfit.evidence.survey import EMPTY, Array, Item, StoredSample, name_of
+from dryfit.formats.roles import role_of, words_in
 
 _LEAST_VECTOR = 3
+_CHOICES = frozenset(("choices", "options", "endings"))
 _WITH_GAPS = "a list with null or mixed values"
 
 
@@ -45,6 +47,8 @@ def find_odd(case: ScanCase) -> Iterator[Diagnosis]:
         if need is not Need.NONE:
             yield from _without_value(column, need, case)
             yield from _of_another_type(column, need, case)
+        if not _CHOICES.isdisjoint(words_in(column.key)):
+            yield from _with_other_choices(column, case)
     _note_gaps(case)
 
 
@@ -95,15 +99,16 @@ def _without_value(column: StoredColumn, need: Need, case: ScanCase) -> Iterator
     if need is Need.UNKNOWN:  # a column may allow for null
         found = [entry for entry in found if key not in entry.item.nulls]
     if found := case.unnamed(found):
-        is_sure = need is Need.CERTAIN and not any(
-            a.dtype in ("int", "str") and a.role for a in column.counts
+        # Loaders often allow for a blank label in a table with no schema.
+        is_untyped = role_of(key) == "label" and any(
+            a.dtype in ("int", "str") for a in column.counts
         )
         yield Diagnosis(
             f"{some_of(len(found), total, 'record', 'lacks', 'lack')} {column.name}",
             "fill in the listed records, or filter them out as the data is loaded",
             samples=[sample(entry, lack_of(entry.item, key)) for entry in found],
             notes=["a tokenizer or a collator fails on them, unless the loader has a default"],
-            severity="error" if is_sure else "warning",
+            severity="error" if need is Need.CERTAIN and not is_untyped else "warning",
         )
 
 
@@ -161,6 +166,22 @@ def _of_another_type(column: StoredColumn, need: Need, case: ScanCase) -> Iterat
             ],
             severity="warning",
         )
+
+
+def _with_other_choices(column: StoredColumn, case: ScanCase) -> Iterator[Diagnosis]:
+    """Other lists of texts vary in length by nature."""
+    length = _by_array(column, lambda array: array.shape[0] if array.shape else None)
+    odd = outliers(column.groups, length)
+    if Need.LIKELY.is_fault(len(odd), _total(column)):
+        if found := case.unnamed(each.entry for each in odd):
+            yield Diagnosis(
+                f"{some_of(len(found), _total(column), 'record', 'has', 'have')} "
+                f"another number of {column.name} than {odd[0].usual}",
+                "give the listed records as many choices as the rest, or filter them out",
+                samples=[sample(entry, f"{length(entry.item)} of them") for entry in found],
+                notes=["a multiple-choice head needs the same number in a whole batch"],
+                severity="warning",
+            )
 
 
 def _note_gaps(case: ScanCase) -> None:
