@@ -50,6 +50,10 @@ TORCH = SHARED | {
     "nn.functional.one_hot(x[:, 0].long(), 9)": [B, W, C, "created"],
     "nn.functional.interpolate(x, scale_factor=2)": [B, H, W, C],
     "x[:, x[0, :, 0, 0] > 0]": [B, "selected", W, C],
+    "einops.rearrange(x.reshape(2, 6, 4, 2, 3), 'b h a w c -> b h c (a w)')": [B, H, C, W],
+    "x.new_zeros(5, 6, 8, 3).index_add(0, torch.arange(2), x)": ["created", H, W, C],
+    "torch.zeros(2, 9, 8, 3).scatter_add(1, x.long(), x)": [B, "created", W, C],
+    "x.index_select(3, x[0, 0, :, 0].long())": [B, H, W, W],
     "torch.fft.rfft(x)": ["unknown"] * 4,
 }
 TENSORFLOW = {
@@ -71,6 +75,7 @@ TENSORFLOW = {
     "tf.signal.rfft(x)": ["unknown"] * 4,
 }
 JAX = SHARED | {
+    "jax.lax.scan(lambda c, row: (c, row[1:].sum(1)), 0.0, x)[1]": [B, H, C],
     "x.transpose(0, 3, 1, 2)": [B, C, H, W],
     "jnp.concatenate([x, x], -1)": [B, H, W, "joined"],
     "jnp.einsum('bhwc,bhwd->bcd', x, x)": [B, C, C],

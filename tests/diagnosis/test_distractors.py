@@ -69,6 +69,65 @@ PROGRAMS = {
             model(x)
         """,
     ),
+    "a width that an earlier layer needs": (
+        "feature-size",
+        """
+        import torch
+        from torch import nn
+        WIDTH = 16  # not here
+        first = nn.Linear(WIDTH, 24)
+        second = nn.Linear(WIDTH, 2)  # here
+        second(first(torch.rand(8, 16)))
+        """,
+    ),
+    "a head that is first used late": (
+        "head-size",
+        """
+        import torch
+        from torch import nn
+        early = nn.Linear(4, 3)  # not here
+        late = nn.Linear(4, 5)  # here
+        data = torch.utils.data.TensorDataset(torch.rand(64, 4), torch.rand(64, 3))
+        for step, (x, y) in enumerate(torch.utils.data.DataLoader(data, 8)):
+            nn.functional.mse_loss((early if step < 5 else late)(x), y).backward()
+        """,
+    ),
+    "a limit that the model asserts": (
+        "label-range",
+        """
+        import torch
+        WIDTH = 33  # not here
+        LONGEST = 33  # here
+        class Net(torch.nn.Module):
+            def __init__(self, longest, width):
+                super().__init__()
+                self.longest, self.words = longest, torch.nn.Embedding(18, width)
+            def forward(self, ids):
+                length = ids.shape[1]
+                assert length <= self.longest, f"length {length} is over {self.longest}"
+                return self.words(ids)
+        Net(LONGEST, WIDTH)(torch.randint(18, (4, 65)))
+        """,
+    ),
+    "rows that a reshape has merged away": (
+        "reshape-size",
+        """
+        import torch
+        STEPS, WORLDS = 16, 4  # not here
+        flat = torch.zeros(STEPS, WORLDS, 3).reshape(STEPS, -1)  # here
+        torch.nn.Linear(3, 2)(flat[torch.arange(STEPS * WORLDS)[-8:]])
+        """,
+    ),
+    "labels that were not shifted": (
+        "unpaired-data",
+        """
+        import torch
+        model = torch.nn.Linear(5, 5)  # not here
+        for batch in torch.utils.data.DataLoader(torch.rand(8, 9, 5), 4):
+            wanted = batch.float()  # here
+            (model(batch[:, :-1]) * wanted).sum().backward()
+        """,
+    ),
     "a batch size written twice": (
         "fixed-batch-size",
         """

@@ -64,6 +64,7 @@ class Contract(Attrs):
 class Join(Attrs):
     axis: int = 0
     stacks: bool = False  # the axis is a new one
+    along_last: bool = False  # a scan stacks its first input once for each row of its last
 
 
 @dataclass(slots=True, eq=False)

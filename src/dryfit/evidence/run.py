@@ -61,6 +61,7 @@ class Failure:
     # False where an earlier step was replayed, so the weights are not what training makes.
     faithful: bool = True
     scopes: Scopes = ()
+    latest: Tensor | None = None  # the last result of the step that depends on weights
 
 
 @dataclass(frozen=True, slots=True)

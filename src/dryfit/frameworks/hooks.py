@@ -19,7 +19,12 @@ Adapters = dict[str, tuple[str, ...]]
 # The imported module, and the adapters' modules, each with an `install(session, module)`.
 REHEARSING: Adapters = {
     "torch": ("torch.operators", "torch.modules", "torch.loaders", "torch.threads"),
-    "tensorflow": ("tensorflow.operators", "tensorflow.functions", "tensorflow.datasets"),
+    "tensorflow": (
+        "tensorflow.operators",
+        "tensorflow.functions",
+        "tensorflow.datasets",
+        "tensorflow.sessions",
+    ),
     "jax": ("jax.operators", "jax.functions"),
     "keras": ("keras.layers", "keras.training"),
     "tf_keras": ("keras.layers", "keras.legacy"),

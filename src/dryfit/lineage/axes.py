@@ -170,6 +170,8 @@ def _reshape(op: Op, axis: Axis) -> AxisStep | None:
             parts = tuple(Axis(source, index) for index in old)
             if len(new) == 1 and _is_pixel_shuffle(parts):
                 return AxisStep(op, axis, "scaled", parts[0])
+            if len(new) == 1 and (whole := _rejoined(parts, axis.size)):
+                return AxisStep(op, axis, "same", whole)
             return AxisStep(op, axis, "merged" if len(new) == 1 else "regrouped", parts=parts)
     if axis.size != 1:
         return None
@@ -179,6 +181,14 @@ def _reshape(op: Op, axis: Axis) -> AxisStep | None:
     if source.shape[-back:] == after[-back:]:
         return _from(op, axis, source, source.ndim - back)
     return AxisStep(op, axis, "inserted")
+
+
+def _rejoined(parts: tuple[Axis, ...], size: int) -> Axis | None:
+    """The axis that was split, as into attention heads, and is now put together again."""
+    split = follow(parts[-1]).last if parts else None
+    if split is None or split.relation != "regrouped" or len(split.parts) != 1:
+        return None
+    return split.parts[0] if split.parts[0].size == size else None
 
 
 def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
@@ -223,6 +233,9 @@ def _contract(op: Op, axis: Axis) -> AxisStep | None:
 
 def _join(op: Op, axis: Axis) -> AxisStep | None:
     joined, index = op.get(Join).axis % axis.tensor.ndim, axis.index
+    if op.get(Join).along_last:
+        tensor, index = (op.inputs[0], index - 1) if index else (op.inputs[-1], 0)
+        return _from(op, axis, tensor, index)
     if op.get(Join).stacks:
         if index == joined:
             return AxisStep(op, axis, "stacked")
@@ -275,6 +288,18 @@ def _lookup(op: Op, axis: Axis) -> AxisStep | None:
     return _from(op, axis, table, index)
 
 
+def _scatter(op: Op, axis: Axis) -> AxisStep | None:
+    """The inputs are the positions, what is written at them if anything is, and the table."""
+    along = op.get(Lookup).table_axis
+    if along is None or op.inputs[-1].ndim != axis.tensor.ndim:
+        return None
+    if axis.index != along:
+        alike = (tensor for tensor in op.inputs[1:] if tensor.ndim == axis.tensor.ndim)
+        return _best(op, axis, [Axis(tensor, axis.index) for tensor in alike])
+    is_picked = op.name == "index_select"
+    return _from(op, axis, op.inputs[0], 0) if is_picked else _from(op, axis, op.inputs[-1], along)
+
+
 def _layer(op: Op, axis: Axis) -> AxisStep | None:
     maps, slot = op.get(LayerCall).axes, axis.tensor.slot
     if maps is None:
@@ -308,6 +333,7 @@ _RULES: dict[str, Callable[[Op, Axis], AxisStep | None]] = {
     "lookup": _lookup,
     "layer": _layer,
     "loss": _loss,
+    "other": _scatter,
 }
 
 

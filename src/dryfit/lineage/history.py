@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable, Iterator
 
+from dryfit.evidence.attributes import Lookup
 from dryfit.evidence.graph import Op, Tensor
 from dryfit.lineage.axes import Trail, follow
 
@@ -48,6 +51,19 @@ def patches_against_table(sides: Iterable[tuple[Trail, Trail]]) -> tuple[Trail, 
         if grid is not None and not is_last and not table.tensor.fed:
             return patches, table, grid.origin.size
     return None
+
+
+def reshape_that_lost_rows(op: Op) -> tuple[Op, int] | None:
+    """For rows that are picked beyond a table's end, the reshape that could have given enough."""
+    ids, table = op.inputs[0].ids, op.inputs[-1]
+    if op.kind != "lookup" or ids is None or op.get(Lookup).table_axis != 0:
+        return None
+    while table.op is not None and table.op.kind == "copy":
+        table = table.op.inputs[0]
+    if table.op is None or table.op.kind != "reshape":
+        return None
+    counts = itertools.accumulate(table.op.inputs[0].shape[:-1], operator.mul)
+    return next(((table.op, rows) for rows in counts if rows > ids.high), None)
 
 
 def holds_ids(tensor: Tensor) -> bool:

@@ -121,3 +121,23 @@ def letters_of(equation: str | None, shapes: list[Shape]) -> tuple[list[str], st
         for t, n in zip(terms, extra, strict=True)
     ]
     return spelled, result.replace("...", leading)
+
+
+def uneven_splits(shape: Shape, target: Shape) -> list[tuple[int, int]]:
+    """The axes that a reshape splits into a count and a length which does not divide them."""
+    found, rest = [], list(target)
+    for axis, size in enumerate(shape):
+        if rest[1:] and rest[1] > 1 and rest[0] in (ANY, size // rest[1]) and rest[0] != size:
+            found += [(axis, rest[1])] if size % rest[1] else []
+            del rest[:2]
+        elif rest[:1] in ([size], [ANY]):
+            del rest[0]
+        else:
+            return []
+    return [] if rest else found
+
+
+def insertions(shape: Shape, wanted: Shape) -> list[int]:
+    """The positions at which a new axis of one makes a shape fit a pattern."""
+    grown = ((*shape[:axis], 1, *shape[axis:]) for axis in range(len(shape) + 1))
+    return [n for n, new in enumerate(grown) if not disagreeing(new, wanted, broadcasts=False)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dryfit.source.config_files import KeyPath
@@ -34,12 +34,15 @@ def assignments_in(scope: ast.AST) -> Mapping[str, list[Assignment]]:
     return dict(found)
 
 
-def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+@functools.lru_cache(maxsize=1_000)
+def own_nodes(scope: ast.AST) -> Sequence[ast.AST]:
     """The nodes of a scope, without the insides of the scopes that lie in it."""
-    for child in ast.iter_child_nodes(scope):
-        yield child
-        if not isinstance(child, (*FUNCTIONS, ast.ClassDef, *COMPREHENSIONS)):
-            yield from own_nodes(child)
+    found, waiting = [], list(ast.iter_child_nodes(scope))[::-1]
+    while waiting:
+        found.append(node := waiting.pop())
+        if not isinstance(node, (*FUNCTIONS, ast.ClassDef, *COMPREHENSIONS)):
+            waiting += list(ast.iter_child_nodes(node))[::-1]
+    return found
 
 
 def _made_by(node: ast.AST) -> Iterator[tuple[str, Assignment]]:

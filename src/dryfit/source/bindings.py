@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -42,8 +43,7 @@ def _assigned(
     """The bindings in one scope, and whether one of them is sure to have run before the use."""
     around = set(project.ancestors(use))
     found: list[Binding] = []
-    statements = sorted(own_nodes(scope), key=lambda node: -getattr(node, "lineno", 0))
-    for node in statements:
+    for node in _binders(scope):
         made = list(_bound_by(project, node, use.id, callers))
         own = node in around and not isinstance(node, (ast.For, ast.With))
         if not made or (local and (own or getattr(node, "lineno", 0) > use.lineno)):
@@ -53,6 +53,13 @@ def _assigned(
             if not isinstance(node.targets[0], ast.Subscript):
                 return found, True
     return found, False
+
+
+@functools.lru_cache(maxsize=1_000)
+def _binders(scope: ast.AST) -> list[ast.AST]:
+    """The nodes that may bind a name, last first."""
+    found = (n for n in own_nodes(scope) if isinstance(n, (ast.stmt, ast.NamedExpr, ast.Call)))
+    return sorted(found, key=lambda node: -node.lineno)
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:

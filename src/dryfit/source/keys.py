@@ -52,7 +52,9 @@ def _destination(project: Project, flag: str) -> KeyPath:
 
 
 def _from_files(project: Project, path: KeyPath, references: int) -> Iterator[Size]:
-    scored = [(_likeness(project, path, e.path, _groups(e)), e) for e in project.entries]
+    names = {str(key).lower().replace("-", "_") for key in path[-2:]}
+    near = (e for e in project.entries if any(str(key).lower() in names for key in e.path[-2:]))
+    scored = [(_likeness(project, path, entry.path, _groups(entry)), entry) for entry in near]
     for _, entry in sorted((item for item in scored if item[0]), key=lambda item: -item[0]):
         if isinstance(entry.value, int):
             name = ".".join(str(key) for key in entry.path if isinstance(key, str))

@@ -14,6 +14,7 @@ from dryfit.source.flow import Reached
 from dryfit.source.project import MODEL_METHODS, Project, argument, called_name
 
 _SHAPERS = ("reshape", "expand_dims", "squeeze", "unsqueeze", "resize", "transpose", "permute")
+_SIZERS = re.compile("crop|resize", re.IGNORECASE)
 _ENCODERS = ("to_categorical", "one_hot", "get_dummies", "eye", "LabelBinarizer", "OneHotEncoder")
 IMAGE_DECODERS = ("imread", "decode_image", "decode_png", "decode_jpeg", "load_img", "read_image")
 
@@ -73,6 +74,11 @@ class Lines:
             if place := flow.place_of(self.data_flow, test):
                 return place
         return None
+
+    @property
+    def sizing(self) -> Place | None:
+        """Where samples are cropped or resized."""
+        return flow.place_of(self.data_flow, lambda node: _SIZERS.search(called_name(node)))
 
     def _is_a_sample(self, node: ast.AST) -> bool:
         parent = self._project.parent(node)

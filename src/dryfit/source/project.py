@@ -26,6 +26,8 @@ class Project:
         self.modules: dict[str, ast.Module] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._files: dict[ast.AST, str] = {}
+        self._nodes: dict[str, list[ast.AST]] = {}  # of each module, outermost first
+        self._expressions: dict[Place, list[ast.expr]] = {}
         self._functions: dict[Place, ast.AST | None] = {}
         for path, text in files.items():
             if not is_settings_file(path):
@@ -38,9 +40,13 @@ class Project:
                 module = self.modules[path] = ast.parse(text)
         except (SyntaxError, ValueError, RecursionError):
             return
-        for node in ast.walk(module):
-            self._files[node] = path
-            self._parents.update((child, node) for child in ast.iter_child_nodes(node))
+        nodes: list[ast.AST] = [module]
+        for node in nodes:
+            for child in ast.iter_child_nodes(node):
+                self._parents[child] = node
+                nodes.append(child)
+        self._nodes[path] = nodes
+        self._files.update(dict.fromkeys(nodes, path))
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         return self._parents.get(node)
@@ -51,6 +57,9 @@ class Project:
 
     def place(self, node: ast.AST) -> Place:
         return Place(self._files[node], getattr(node, "lineno", 1))
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(above for above in self.ancestors(node) if isinstance(above, ast.stmt))
 
     def has(self, node: ast.AST) -> bool:
         return node in self._files
@@ -77,7 +86,7 @@ class Project:
             around: list[ast.AST | None] = [self.modules.get(place.file)]
             around += [
                 node
-                for node in ast.walk(around[0] or ast.Pass())
+                for node in self._nodes.get(place.file, ())
                 if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
                 and node.body[0].lineno <= place.line <= (node.end_lineno or 0)
             ]
@@ -116,14 +125,18 @@ class Project:
         return {(self._files[call], call.end_lineno, call.end_col_offset): call for call in calls}
 
     def nodes(self) -> Iterator[ast.AST]:
-        return (node for module in self.modules.values() for node in ast.walk(module))
+        return (node for nodes in self._nodes.values() for node in nodes)
 
     def expressions_at(self, place: Place) -> list[ast.expr]:
         """The outermost expressions that start on a line, or else that span it."""
-        module = self.modules.get(place.file)
+        if place not in self._expressions:
+            self._expressions[place] = self._find_expressions(place)
+        return self._expressions[place]
+
+    def _find_expressions(self, place: Place) -> list[ast.expr]:
         spanning = [
             node
-            for node in (ast.walk(module) if module else ())
+            for node in self._nodes.get(place.file, ())
             if isinstance(node, ast.expr)
             and node.lineno <= place.line <= (node.end_lineno or 0)
             and not isinstance(getattr(node, "ctx", None), ast.Store)

@@ -13,9 +13,10 @@ from dryfit.source.keys import EACH
 from dryfit.source.leads import Lead
 from dryfit.source.project import Project, called_name
 from dryfit.source.sizes import Size
-from dryfit.source.values import size_of, sizes_of
+from dryfit.source.values import Values, size_of
 
-_MOST_VALUES = 300
+_MOST_VALUES = 200
+_STEPS_FOR_EACH = 60
 _VALUES = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.BinOp)
 _COUNTS_SAMPLES = frozenset("DataLoader batch padded_batch shuffle take skip range len".split())
 _NOT_SHAPES = frozenset("batch_size num_workers buffer_size".split())
@@ -49,7 +50,7 @@ def in_library(
     for name in names:
         given = [lead for c in calls for lead in leads.given_to(c, name, None, Lead(c, scopes))]
         given += [Lead(node, scopes, (name,)) for call in calls for node in _arguments(call)]
-        if size := in_arguments(project, [*given, Lead(None, (), (name,))], value):
+        if size := in_arguments(project, [*given, Lead(None, (), (name,))], value, assumes=True):
             return name, size.called(name)
     return next(iter(names), ""), None
 
@@ -63,14 +64,16 @@ def behind(
 ) -> Size | None:
     """The nearest number of that value among all that some expressions are computed from."""
     numbers: set[ast.AST] = set()
+    values = Values(project, known, _STEPS_FOR_EACH)
     reached = flow.flow(project, nodes, tuple(scope.at for scope in scopes[1:]), numbers)
     for item in itertools.islice(_values(project, reached, numbers), _MOST_VALUES):
         lead = lead_of(project, item.node, scopes, known)
-        options = sizes_of(project, lead, known)
-        parts = (part for size in options[:1] for part in _parts(size) if part.value == value)
-        if size := in_arguments(project, [lead], value, known) or next(parts, None):
+        own = values.first([lead])
+        parts = (part for part in (_parts(own) if own else ()) if part.value == value)
+        size = values.first([lead] if own else [lead._replace(path=(EACH,))], value)
+        if size := size or next(parts, None):
             return size.called(item.name, item.in_list) if item.name else size
-        numbers.update([item.node] if options else ())
+        numbers.update([item.node] if own else ())
     return None
 
 

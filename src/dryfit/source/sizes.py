@@ -41,6 +41,14 @@ class Size:
     parts: tuple[Size, ...] = ()
     combine: Callable[..., int] | None = None
     is_product: bool = False
+    is_fixed: bool = False  # it is not written anywhere, and depends on no setting
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether all the settings that it depends on are known."""
+        if self.parts:
+            return all(part.is_traced for part in self.parts)
+        return self.is_fixed or any(setting.is_number for setting in self.written[-1:])
 
     def through(self, setting: Setting) -> Size:
         return replace(self, written=(setting, *self.written))

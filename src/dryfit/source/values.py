@@ -21,7 +21,7 @@ from dryfit.source.leads import Lead
 from dryfit.source.project import Project, called_name
 from dryfit.source.sizes import Setting, Size
 
-_MOST_STEPS = 4_000
+_MOST_STEPS = 2_000
 _DEEPEST = 60
 _MOST_CHOICES = 12  # for each side of an operator
 _OPERATORS: dict[type, Callable[[Any, Any], int]] = {
@@ -44,18 +44,20 @@ def size_of(
     project: Project, start: Iterable[Lead], value: int, known: Scopes = (), assumes: bool = False
 ) -> Size | None:
     """How the first of some expressions that can have had a value came by it."""
-    values = _Values(project, known)
-    return next(values.of_any(start, _Search(value, assumes)), None)
+    return Values(project, known).first(start, value, assumes)
 
 
-def sizes_of(project: Project, lead: Lead, known: Scopes = ()) -> list[Size]:
-    """The likeliest value of an expression; none if it is not known to be a whole number."""
-    return list(itertools.islice(_Values(project, known).of(lead, _Search(None)), 1))
+class Values:
+    """`known` holds more frames, such as those of the running layer's construction."""
 
+    def __init__(self, project: Project, known: Scopes = (), steps: int = _MOST_STEPS) -> None:
+        self._project, self._known, self._most_steps, self._steps = project, known, steps, 0
 
-class _Values:
-    def __init__(self, project: Project, known: Scopes) -> None:
-        self._project, self._known, self._steps = project, known, 0
+    def first(
+        self, start: Iterable[Lead], wanted: int | None = None, assumes: bool = False
+    ) -> Size | None:
+        self._steps = 0
+        return next(self.of_any(start, _Search(wanted, assumes)), None)
 
     def of_any(self, found: Iterable[Lead], search: _Search) -> Iterator[Size]:
         return (size for lead in found for size in self.of(lead, search))
@@ -63,7 +65,7 @@ class _Values:
     def of(self, lead: Lead, search: _Search) -> Iterator[Size]:
         node, mark = lead.node, (lead.node, (lead.path, search.wanted, len(lead.scopes)))
         self._steps += 1
-        if self._steps > _MOST_STEPS or len(search.behind) > _DEEPEST or mark in search.behind:
+        if self._steps > self._most_steps or len(search.behind) > _DEEPEST or mark in search.behind:
             return
         sizes = self._candidates(lead, search._replace(behind=(*search.behind, mark)))
         is_whole = isinstance(node, ast.expr) and not lead.path and self._project.has(node)
@@ -152,7 +154,7 @@ class _Values:
         held = frame.values.get(".".join(map(str, (use.id, *lead.path)))) if frame else None
         if frame is None or held is None:
             return None
-        statement = next(a for a in project.ancestors(use) if isinstance(a, ast.stmt))
+        statement = project.statement(use)
         is_simple = not hasattr(statement, "body")
         if is_simple and statement.lineno <= frame.at.line <= (statement.end_lineno or 0):
             return held

@@ -13,7 +13,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
-from dryfit.lineage.axes import Trail
+from dryfit.lineage.axes import Trail, follow
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -78,8 +78,10 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
         )
         return Diagnosis(message, flatten, at, notes, repairs=[flat])
     if own.is_contradicted and other.repairs:
-        own, other = other, own
-    second = other.place if other.repairs and is_written else None
+        own = own._replace(help=f"{own.help}, or {other.help}")
+    parts = map(follow, given.last.parts if given.last else ())
+    windows = (step.op.place for part in parts for step in part.steps if step.changes_size)
+    second = other.place if other.repairs else next(windows, None)
     change_at = [own.place, second, own.used_at, given.made_at, case.raised_at]
     return Diagnosis(message, own.help, change_at, notes, repairs=own.repairs + other.repairs)
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 from dryfit.diagnosis import words
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies, restructuring
+from dryfit.diagnosis.runs import measures, places, refusals, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import ANY, Op, Tensor
-from dryfit.lineage import history
+from dryfit.lineage import history, shapes
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -34,7 +34,7 @@ _REMOVE_AXIS = "remove the extra axis, or fold it into the batch if it holds sep
 def explain(case: Case) -> Diagnosis | None:
     op, mismatch = case.op, case.mismatch
     if op is None or mismatch is None or mismatch.right is None or mismatch.kind == "count":
-        return None
+        return _refused(case)
     if found := _patch_count(case):
         return found
     against_weight = op.kind == "contract" and not mismatch.right.fed and mismatch.kind == "axes"
@@ -43,6 +43,22 @@ def explain(case: Case) -> Diagnosis | None:
     if mismatch.kind == "rank":
         return _rank(case, op, mismatch.left, mismatch.right)
     return _size(case, op, mismatch.left, mismatch.right)
+
+
+def _refused(case: Case) -> Diagnosis | None:
+    refused = None if case.follows_a_step else refusals.refusal(case)
+    if refused is None:
+        return None
+    stated, data = refused.stated, measures.of_data(case, refused.given)
+    resize = f"bring the data to {stated.size.value}"
+    own = remedies.resize(case, stated, data.size, f"the data is right; if not, {resize}")
+    other = remedies.resize(case, data, stated.size, f"the model is right; if not, {own.help}")
+    return Diagnosis(
+        f"the model is built for a size of {stated.size.value}, but the data has {refused.given}",
+        f"{own.help}, or {resize}",
+        [own.place, other.place, case.lines.sizing, case.lines.data],
+        repairs=own.repairs + other.repairs,
+    )
 
 
 def _patch_count(case: Case) -> Diagnosis | None:
@@ -99,6 +115,9 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
         help = f"pass `return_sequences=True` to {words.operation(dropper)}"
     elif missing == 1 and feed and feed.kind == "tf.data" and feed.batch_size is None:
         help = "the data set gives single samples: add `.batch(n)` to it"
+    elif missing == 1 and len(axes := shapes.insertions(given.shape, wanted.shape)) == 1:
+        index = "..., None" if axes[0] == given.ndim else ":, " * axes[0] + "None"
+        help = f"add the missing axis with `{case.text(given) or 'x'}[{index}]`"
     else:
         help = _ADD_AXIS if missing > 0 else _REMOVE_AXIS
     if given.learned:

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import bad_ids, datasets, measures, remedies
+from dryfit.diagnosis.runs import bad_ids, datasets, measures, refusals, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.attributes import Index, Lookup
 from dryfit.lineage.axes import Trail
-from dryfit.lineage.history import operations
+from dryfit.lineage.history import operations, reshape_that_lost_rows
 from dryfit.lineage.mismatch import find_mismatch
 
 EXAMPLE = """
@@ -34,13 +34,18 @@ NEEDS_ALL_SAMPLES = True
 def explain(case: Case) -> Diagnosis | None:
     op = case.op
     if op is not None and case.mismatch is not None and case.mismatch.kind == "range":
+        if reshape_that_lost_rows(op):
+            return None
         if bad_ids.are_positions(op) and (ids := op.id_input.ids):
             return _too_long(case, ids.high + 1, op.attrs.limit, bad_ids.limit_of(case, op))
         return bad_ids.diagnosis(case, op)
     for side, other in case.sides():
         if found := _through_mask(case, side, other) or _clipped_table(case, side, other):
             return found
-    return None
+    refused = refusals.refusal(case)
+    if refused is None or not refused.is_a_limit:
+        return None
+    return _too_long(case, refused.given, refused.stated.size.value, refused.stated)
 
 
 def _through_mask(case: Case, side: Trail, other: Trail) -> Diagnosis | None:

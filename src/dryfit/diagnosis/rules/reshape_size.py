@@ -11,10 +11,11 @@ from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.remedies import Remedy
 from dryfit.evidence.attributes import Other
-from dryfit.evidence.graph import ANY, Shape
+from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage.axes import Axis, follow
-from dryfit.lineage.history import operations
+from dryfit.lineage.history import operations, reshape_that_lost_rows
 from dryfit.source import flow
 from dryfit.wording import shape_text
 
@@ -30,6 +31,8 @@ FIX = ("dtype=np.uint8", "dtype=np.int16")
 
 def explain(case: Case) -> Diagnosis | None:
     op, mismatch = case.op, case.mismatch
+    if op is not None and mismatch is not None and mismatch.kind == "range":
+        return _too_few_rows(case, op)
     if op is None or mismatch is None or mismatch.kind != "count" or mismatch.right is None:
         return None
     given, target = mismatch.left, mismatch.right.shape
@@ -59,13 +62,53 @@ def explain(case: Case) -> Diagnosis | None:
         notes += [words.size_note(follow(part)) for part in parts]
         help = f"make the sizes multiply to {have}, or change what is reshaped"
     made_at = follow(parts[0]).made_at if len(parts) == 1 else None
-    stated = remedies.named_place(measures.of_op(case, op, "makes", want))
+    own, other = (None, None) if decoder and ratio in (2, 4, 8) else _sizes(case, op, given, target)
+    first, here = own or other, places.users_line(case, op)
+    stated = [remedy.place for remedy in (own, other) if remedy and remedy.place != here]
     return Diagnosis(
         f"{words.operation(op)} is given {have} values, which {fit} the {want} that it asks for",
-        help,
-        [decoder, places.users_line(case, op), made_at, stated],
+        first.help if first else help,
+        [decoder, first.place if first else None, here, *stated, made_at],
         notes,
-        repairs=list(restructuring.for_reshape(case, op, have / max(want, 1))),
+        repairs=[
+            *(own.repairs if own else ()),
+            *restructuring.for_reshape(case, op, have / max(want, 1)),
+            *(other.repairs if other else ()),
+        ],
+    )
+
+
+def _sizes(case: Case, op: Op, given: Tensor, target: Shape) -> tuple[Remedy | None, Remedy | None]:
+    """How to make the sizes that are asked for fit those that are given, and the reverse."""
+    axes = [follow(Axis(given, n)) for n in range(given.ndim)]
+    asked = [size for size in target if size != ANY]
+    if ANY in target:  # it stands for the batch if it comes first, and otherwise for anything
+        axes = axes[1:] if target[0] == ANY else []
+    for trail in list(axes):
+        if trail.size in asked and (len(axes) > 1 < len(asked)):
+            axes.remove(trail)
+            asked.remove(trail.size)
+    if not axes or not asked or op.library is not None or case.follows_a_step:
+        return None, None
+    wanted = measures.product([measures.of_op(case, op, "makes", size) for size in asked])
+    there = measures.product([measures.of_trail(case, trail) for trail in axes])
+    own = remedies.resize(case, wanted, there.size, "what is reshaped has the right size")
+    other = remedies.resize(case, there, wanted.size, "the reshape asks for the right sizes")
+    return own if own.repairs else None, other if other.repairs else None
+
+
+def _too_few_rows(case: Case, op: Op) -> Diagnosis | None:
+    found, ids = reshape_that_lost_rows(op), op.id_input.ids
+    if found is None or ids is None:
+        return None
+    (reshape, rows), table = found, op.inputs[-1]
+    source = reshape.inputs[0].shape
+    each = math.prod(source) // rows
+    return Diagnosis(
+        f"row {ids.high} is picked, but {words.operation(reshape)} leaves {table.shape[0]} rows",
+        f"reshape it to `(-1, {each})`, which gives {rows} rows",
+        [reshape.place, case.raised_at],
+        [f"{shape_text(source)} is reshaped to {shape_text(table.shape)}"],
     )
 
 

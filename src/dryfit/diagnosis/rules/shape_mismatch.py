@@ -30,12 +30,20 @@ def explain(case: Case) -> Diagnosis | None:
         message = f"{words.operation(op)} cannot combine {left} with {right}"
     operands = (mismatch.left, mismatch.right) if mismatch else case.inputs[:2]
     made_at = (places.definition_of(case, tensor) for tensor in operands if tensor)
+    trails = sorted((t for t, _ in case.sides()), key=lambda t: t.size != t.origin.size)
+    steps = (step for trail in trails for step in trail.steps if not step.op.library)
+    set_at = [s.op.place for s in steps if not s.before or s.before.index != s.after.index]
     notes = [words.size_note(trail) for pair in case.pairs[:2] for trail in pair]
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
     return Diagnosis(
         message[:300],
         "compare the shapes above with what this line is meant to get",
-        [case.lines.chosen_loss if case.failure.library else None, case.raised_at, *made_at],
+        [
+            case.lines.chosen_loss if case.failure.library else None,
+            case.raised_at,
+            *set_at[:1],
+            *made_at,
+        ],
         [*notes, places.library_note(case, op) if op else None],
         failed if len(failed) < len(case.dataset.rows) else [],
         case.dataset.complete or not failed,

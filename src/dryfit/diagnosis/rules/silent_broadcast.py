@@ -139,7 +139,8 @@ def _table_of_pairs(case: Case, op: Op) -> Diagnosis | None:
     per_sample = any(case.counts_samples(t) or _is_put_together(t) for t in (down, across))
     if not per_sample or "made" in (down.ending, across.ending):
         return None
-    if op.kind == "elementwise" and (_is_meant(op, column, row) or not _is_averaged(case)):
+    is_meant = _is_meant(op, column, row) and not _is_a_weighted_mean(case, op, one)
+    if op.kind == "elementwise" and (is_meant or not _is_averaged(case)):
         return None
     name, size = words.operation(op), row.shape[0]
     return Diagnosis(
@@ -174,6 +175,15 @@ def _is_meant(op: Op, column: Tensor, row: Tensor) -> bool:
     left_over = one.maker.kind == "reduce" and op.name in ("eq", "equal", "add", "radd")
     against_a_target = column.learned != row.learned and (op.name in _DIFFERENCES or left_over)
     return (on_this_line and not left_over) or not against_a_target
+
+
+def _is_a_weighted_mean(case: Case, op: Op, one: Trail) -> bool:
+    """The mean of all products of two vectors is the product of their means, and weighs nothing."""
+    later = (tensor for tensor in (case.trace.outputs if case.trace else ()) if tensor.op)
+    uses = [use for use in later if use.op and case.output in use.op.inputs]
+    is_reduced = bool(uses) and all(u.op and u.op.kind == "reduce" and not u.shape for u in uses)
+    is_by_hand = one.maker is not None and one.maker.at[:1] == op.at[:1]
+    return op.name in ("mul", "multiply") and is_reduced and not is_by_hand
 
 
 def _root(tensor: Tensor) -> Tensor:

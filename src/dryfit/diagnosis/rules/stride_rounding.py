@@ -6,11 +6,14 @@ Pooling an odd size loses a row that upsampling does not bring back, `same` padd
 
 from __future__ import annotations
 
+import functools
+
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, offenders, remedies, restructuring, strides
+from dryfit.diagnosis.runs import datasets, measures, offenders, remedies, restructuring, strides
 from dryfit.diagnosis.runs.case import Case
-from dryfit.lineage import grids
+from dryfit.lineage import grids, shapes
+from dryfit.lineage.axes import Axis, Trail, follow
 from dryfit.lineage.grids import Grids
 
 EXAMPLE = """
@@ -29,7 +32,7 @@ FIX = ("SIDE = 30", "SIDE = 32")
 def explain(case: Case) -> Diagnosis | None:
     found = strides.grids_of(case)
     if found is None or found.stride_factor is not None:
-        return None
+        return _into_patches(case)
     network, start = found.network, found.network.origin.size
     steps, deepest = grids.resizing(network), grids.deepest_stride(network)
     multiples = grids.nearest(start, lambda n: n % deepest == 0 and found.agree_at(n))
@@ -67,6 +70,35 @@ def explain(case: Case) -> Diagnosis | None:
             *restructuring.rounding(network, found.other.size),
         ],
     )
+
+
+def _into_patches(case: Case) -> Diagnosis | None:
+    """A grid is cut into patches, and for some samples one side leaves a remainder."""
+    mismatch = case.mismatch
+    if mismatch is None or mismatch.kind != "count" or mismatch.right is None:
+        return None
+    given, target = mismatch.left, mismatch.right.shape
+    for axis, patch in shapes.uneven_splits(given.shape, target):
+        trail = follow(Axis(given, axis))
+        every = (follow(Axis(given, n)) for n in range(given.ndim))
+        sides = [side for side in every if side.having("windowed")] or [trail]
+        found = (offenders.by_size(case, s, functools.partial(_divides, s, patch)) for s in sides)
+        if samples := datasets.in_order({sample for side in found for sample in side}):
+            multiple = patch * grids.deepest_stride(trail)
+            return Diagnosis(
+                f"an input of {trail.origin.size} comes out as {trail.size}, "
+                f"which cannot be cut into patches of {patch}",
+                f"crop, pad or resize each side of the samples to a multiple of {multiple}",
+                [case.lines.sizing, case.lines.data, case.raised_at],
+                [case.shown(given)],
+                samples,
+                case.dataset.complete,
+            )
+    return None
+
+
+def _divides(trail: Trail, patch: int, size: int) -> bool:
+    return grids.simulate(trail, size) % patch == 0
 
 
 def _message(found: Grids, start: int, rounded: bool) -> str:

@@ -40,7 +40,7 @@ _Link = tuple[str, int, str, int]  # two keys, each with an axis
 
 
 def explain(case: Case) -> Diagnosis | None:
-    rules = (_missing_partner, _in_few_samples, _in_count, _in_all_samples)
+    rules = (_missing_partner, _in_few_samples, _in_count, _in_all_samples, _one_is_cut)
     return next(filter(None, (rule(case) for rule in rules)), None)
 
 
@@ -176,5 +176,21 @@ def _in_all_samples(case: Case) -> Diagnosis | None:
                 advice.SAME_SIZES,
                 [case.lines.data, case.lines.batching, case.raised_at],
                 [f"the model keeps this axis at {mine.size}, and the targets have {theirs.size}"],
+            )
+    return None
+
+
+def _one_is_cut(case: Case) -> Diagnosis | None:
+    """Sequences of one length meet after only one was sliced, as when labels are not shifted."""
+    for cut, whole in case.sides() if len(case.pairs) == 1 else ():
+        slices = [step for step in cut.having("cut") if step.op.kind == "index"]
+        are_data = cut.ending == whole.ending == "data" and whole.origin.index > 0
+        if slices and are_data and cut.origin.size == whole.origin.size == whole.size:
+            lost, name, at = whole.size - cut.size, case.name(whole.tensor), slices[-1].op.place
+            return Diagnosis(
+                f"{name} has all {whole.size} positions, but the other side is cut to {cut.size}",
+                f"slice {name} to match: with `[:, {lost}:]` if each position predicts a later one",
+                [places.definition_of(case, whole.tensor), at, case.raised_at],
+                [words.size_note(cut)],
             )
     return None

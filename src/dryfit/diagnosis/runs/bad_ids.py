@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dryfit.diagnosis import words
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, measures, offenders, places, remedies
+from dryfit.diagnosis.runs import added_tokens, datasets, measures, offenders, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.attributes import Lookup, Loss
@@ -35,7 +35,13 @@ def limit_of(case: Case, op: Op) -> Measure:
     trail = _table_trail(op)
     if trail is not None and trail.ending in ("made", "created"):
         return measures.of_origin(case, trail)
-    return measures.of_op(case, op, "limit", op.attrs.limit)
+    stated, latest = measures.of_op(case, op, "limit", op.attrs.limit), case.failure.latest
+    if op.library is None or op.is_built_in or stated.size.written or latest is None:
+        return stated
+    # A library's loss takes the number of classes from the scores that it is given.
+    trails = (follow(Axis(latest, axis)) for axis in range(latest.ndim))
+    head = next((t for t in trails if t.ending == "made" and t.size == op.attrs.limit), None)
+    return measures.of_origin(case, head) if head else stated
 
 
 def _into_own_rows(case: Case, op: Op, bad: list[int]) -> Diagnosis:
@@ -63,7 +69,7 @@ def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") 
     worst = bad[-1] if bad[-1] >= limit else bad[0]
     if op.get(Lookup).one_hot:
         holder = f"a one-hot of depth {limit}"
-    elif op.kind == "loss" or op.get(Lookup).table_axis:
+    elif op.kind == "loss" or (op.get(Lookup).table_axis and op.inputs[-1].learned):
         holder = f"an output of {limit} classes"
     else:
         holder = f"a table of {limit} rows"
@@ -77,7 +83,8 @@ def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") 
         notes.append(
             "nothing is raised, but these ids are not trained as the classes that they name"
         )
-    message = f"{'class id' if op.attrs.makes is None else 'id'} {worst} does not fit {holder}"
+    noun = "id" if op.attrs.makes is not None else "index" if "table" in holder else "class id"
+    message = f"{noun} {worst} does not fit {holder}"
     return Diagnosis(
         message, help + warning, change_at, notes, samples, complete, explains=op, repairs=repairs
     )
@@ -90,6 +97,8 @@ def _remedy(
     valid = f"0..{limit - 1}"
     assumes = f"the ids are right; if they are not, map them onto {valid}"
     larger = remedies.resize(case, limit_of(case, op), max(bad[-1], limit) + 1, assumes)
+    if resized := added_tokens.remedy(case, op):
+        return resized.help, [resized.place, resized.used_at, larger.place], resized.repairs
     if set(bad) <= set(VOID_IDS) and limit != bad[-1]:
         option = f"{'ignore_class' if op.get(Loss).lenient else 'ignore_index'}={bad[-1]}"
         skip = f"pass `{option}` to the loss" if op.kind == "loss" else "mask those positions"

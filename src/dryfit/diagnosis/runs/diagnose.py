@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.catalogue import CAUSES, Cause
 from dryfit.diagnosis.rule import Diagnosis, ask
-from dryfit.diagnosis.runs import datasets
+from dryfit.diagnosis.runs import datasets, ranking
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
@@ -38,7 +38,8 @@ def ranked(case: Case, names: Iterable[str] = CAUSES) -> list[Candidate]:
     """Every cause that the evidence supports, best first."""
     if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
         return []
-    answers = ask({name: CAUSES[name].explain for name in names}, case, case.troubles)
+    answers = list(ask({name: CAUSES[name].explain for name in names}, case, case.troubles))
+    answers[:1] = [(name, ranking.beside_its_rivals(case, answers)) for name, _ in answers[:1]]
     found = [Candidate(case, CAUSES[name], diagnosis) for name, diagnosis in answers]
     return [c._replace(diagnosis=_as_tested(case, c.diagnosis)) for c in found[:1]] + found[1:]
 

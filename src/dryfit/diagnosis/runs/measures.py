@@ -6,6 +6,7 @@ import ast
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dryfit.diagnosis import words
@@ -62,6 +63,8 @@ def _through_a_library(case: Case, scopes: Scopes, plain: Measure, own: list[str
 def of_op(case: Case, op: Op, role: str, value: int) -> Measure:
     """A size that an operation was given, or that its weights have."""
     layer, project = op.layer, case.project
+    if layer is None and op.library is not None and case.op is not None:
+        layer = case.op.layer  # a buffer is made before any layer runs
     if layer is not None and layer.built_at and op.is_built_in:
         return of_layer(case, layer, role, value)
     plain = Measure(Size(value), f"the {value} given to {words.operation(op)}", op.place)
@@ -111,7 +114,9 @@ def of_data(case: Case, value: int) -> Measure:
         stack = case.lines.data_stack
         nodes = case.project.expressions_at(stack[0]) if stack else []
         scopes = search.scopes_for(stack, case.failure.scopes)
-        case.data_sizes[value] = search.behind(case.project, nodes, scopes, value) or Size(value)
+        case.data_sizes[value] = search.behind(case.project, nodes, scopes, value) or Size(
+            value, is_fixed=True
+        )
     return Measure(case.data_sizes[value], f"the {value}")
 
 
@@ -131,7 +136,11 @@ def of_origin(case: Case, trail: Trail, depth: int = 0) -> Measure:
     value, tensor, last = trail.origin.size, trail.origin.tensor, trail.last
     plain = Measure(Size(value), f"the size {value}", trail.made_at)
     if last is None:
-        return plain if is_batch(trail) else _of_given(case, trail, tensor, plain)
+        return (
+            plain._replace(size=Size(value, is_fixed=True))
+            if is_batch(trail)
+            else _of_given(case, trail, tensor, plain)
+        )
     if last.relation in ("merged", "joined") and depth < _DEEPEST:
         parts = tuple(of_trail(case, follow(part), depth + 1).size for part in last.parts)
         is_product = last.relation == "merged"
@@ -141,7 +150,9 @@ def of_origin(case: Case, trail: Trail, depth: int = 0) -> Measure:
         return of_origin(case, follow(last.parts[0]), depth + 1)
     if last.relation == "made" and last.op.get(LayerCall).bidirectional:
         one = of_op(case, last.op, "makes", value // 2)
-        return one._replace(size=Size(value, (), (one.size, Size(2)), _product, True))
+        return one._replace(
+            size=Size(value, (), (one.size, Size(2, is_fixed=True)), _product, True)
+        )
     if last.relation in ("made", "created", "fixed", "regrouped"):
         return of_op(case, last.op, "makes", value)
     return plain
@@ -166,6 +177,14 @@ def _of_given(case: Case, trail: Trail, tensor: Tensor, plain: Measure) -> Measu
         project, nodes, search.scopes_for(stack, case.failure.scopes), value, built
     )
     return plain._replace(size=size or plain.size, used_at=next(iter(stack), None))
+
+
+def product(factors: Sequence[Measure]) -> Measure:
+    if len(factors) == 1:
+        return factors[0]
+    parts = tuple(factor.size for factor in factors)
+    size = Size(math.prod(part.value for part in parts), (), parts, _product, True)
+    return Measure(size, "the sizes", factors[0].used_at)
 
 
 def _product(*factors: int) -> int:
@@ -196,8 +215,7 @@ def _agreed_in(case: Case, op: Op) -> list[tuple[Size, Size]]:
             left, right = (follow(Axis(t, t.ndim - back)) for t in op.inputs)
             if left.size == right.size and left.ending == right.ending == "made":
                 pairs.append((of_trail(case, left).size, of_trail(case, right).size))
-    # A size that could not be followed may depend on any setting. The data's cannot.
-    return [(given, wanted) for given, wanted in pairs if any(wanted.settings())]
+    return pairs
 
 
 def _is_traced(trail: Trail) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 
 from dryfit.diagnosis import words
@@ -53,6 +54,23 @@ def library_note(case: Case, op: Op) -> str | None:
 
 def definition_of(case: Case, tensor: Tensor) -> Place | None:
     """The nearest other line that an operand is made on."""
-    traced = (op.place for op in operations(tensor))
-    written = (item.place for item in case.flow_of(tensor))
+    traced = (op.place for op in operations(tensor) if op.kind != "copy")
+    written = (item.place for item in case.flow_of(tensor) if not _is_passed_on(case, item))
     return next((p for p in itertools.chain(traced, written) if p and p != case.raised_at), None)
+
+
+def misplacing(case: Case) -> Place | None:
+    """Where axes are moved, if the size that is wanted lay on another axis of that tensor."""
+    for side, other in case.sides():
+        for step in side.steps:
+            moves = step.op.kind in ("permute", "reshape") and step.before is not None
+            if moves and step.before and step.before.index != step.after.index:
+                sizes = step.after.tensor.shape
+                if other.size in sizes:
+                    return step.op.place
+    return None
+
+
+def _is_passed_on(case: Case, item: flow.Reached) -> bool:
+    """A bare name among a call's arguments makes nothing."""
+    return isinstance(item.node, ast.Name) and isinstance(case.project.parent(item.node), ast.Call)

@@ -114,26 +114,34 @@ def _text(setting: Setting) -> str:
     return ast.unparse(setting.node) if setting.node else str(setting.value)
 
 
-def _rank(change: _Change, size: Size, goal: Size) -> tuple[bool, int]:
-    """First what gives a product the other's factors, then numbers with names, then the rest."""
+def _rank(change: _Change, size: Size, goal: Size) -> tuple[bool, bool, int]:
+    """First what gives a product the other's factors, then numbers with names, then the rest.
+
+    A setting that both sides share comes last, since it can only make them equal by chance.
+    """
     setting, factors = change.setting, [factor.value for factor in goal.factors()]
     is_rewritten = change.text != str(change.value)
     is_a_product = len(factors) > 1 and len(size.factors()) > 1
     is_a_factor = setting not in size.written and change.value in factors
+    is_shared = setting in goal.settings()
     is_aimless = is_a_product and not is_a_factor and not is_rewritten
     if setting.is_number and (setting.name or setting in size.written or change.value > 1):
-        return is_aimless, 0 if setting.name else 1
-    return is_aimless, 2 + setting.is_number
+        return is_shared, is_aimless, 0 if setting.name else 1
+    return is_shared, is_aimless, 2 + setting.is_number
 
 
 def _breaks_something(case: Case, change: _Change) -> bool:
-    try:
-        return any(
-            left.given(change.setting, change.value) != right.given(change.setting, change.value)
-            for left, right in measures.agreements(case)
-        )
-    except ArithmeticError:
-        return True
+    """A size that could not be traced may follow a named setting, unseen."""
+    setting, value, _ = change
+    for pair in measures.agreements(case):
+        if setting.name and not all(size.is_traced or setting in size.settings() for size in pair):
+            continue
+        try:
+            if pair[0].given(setting, value) != pair[1].given(setting, value):
+                return True
+        except ArithmeticError:
+            return True
+    return False
 
 
 def _distinct(changes: list[_Change], size: Size) -> list[_Change]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
-from dryfit.evidence.attributes import LayerCall, Loss, Wants
+from dryfit.evidence.attributes import Index, Join, LayerCall, Loss, Wants
 from dryfit.evidence.graph import ANY, Tensor
 from dryfit.frameworks.jax import private, translate
 from dryfit.system.paths import slashed
@@ -68,6 +68,9 @@ class PrimitiveTracer:
     def _record(
         self, name: str, inputs: Sequence[Any], params: Any, outputs: Sequence[Any], depth: int
     ) -> None:
+        if name == "scan" and "num_carry" in params and depth < _DEEPEST_INLINING:
+            self._scan(inputs, params, outputs, depth)
+            return
         program = private.inner_program(params) if name in ("jit", "pjit") else None
         given = arrays.arrays_in(inputs)
         if program is None:
@@ -79,6 +82,21 @@ class PrimitiveTracer:
             self._inline(program, inputs, outputs, depth)
         else:
             self._recorder.record(call or Call(name, "other", given), arrays.arrays_in(outputs))
+
+    def _scan(self, inputs: Sequence[Any], params: Any, outputs: Sequence[Any], depth: int) -> None:
+        """One round stands for them all."""
+        program, carried = private.inner_program(params), params["num_carry"]
+        first = params["num_consts"] + carried
+        rows = [_Abstract(variable.aval) for variable in program.invars[first:]]
+        for array, row in zip(inputs[first:], rows, strict=True):
+            axes = tuple(range(1, len(row.shape) + 1))
+            self._recorder.record(Call("scan", "index", [array], Index(axes=axes)), [row])
+        made = [_Abstract(variable.aval) for variable in program.outvars[carried:]]
+        self._inline(program, [*inputs[:first], *rows], [*outputs[:carried], *made], depth)
+        for row, output in zip(made, outputs[carried:], strict=True):
+            attrs = Join(stacks=True, along_last=bool(rows))
+            given = [row, *inputs[first : first + 1]]
+            self._recorder.record(Call("scan", "join", given, attrs), [output])
 
     def _inline(
         self, program: Any, inputs: Sequence[Any], outputs: Sequence[Any], depth: int

@@ -93,7 +93,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             return result
         if self._hollow.active and not is_hollow:
             self._hollow.recipes.note(function, args, kwargs, result)
-        if self._hollow.active and (is_hollow or self._is_mid_step()):
+        if self._hollow.active and (is_hollow or self._is_mid_step(args)):
             is_one = isinstance(result, Tensor) and result.layout is torch.strided
             if not is_one or result.is_cpu:  # on a GPU, memory that is kept is really taken
                 size = result.nbytes if is_one else 0
@@ -130,13 +130,15 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             marks.fill(tensor)
         return function(*args, **kwargs), False
 
-    def _is_mid_step(self) -> bool:
+    def _is_mid_step(self, args: tuple[Any, ...]) -> bool:
         """Elsewhere, operations on data are recorded at once: they show which batch comes next."""
         step = self._session.steps.current
         if self._hollow.calls.in_a_model or step is None:
             return True
         has_newer_batch = self._session.feeds.latest is not self._hollow.latest_batch
-        return step.trains and not step.differentiated and not has_newer_batch
+        if step.differentiated or has_newer_batch:
+            return False
+        return step.trains or self._hollow.backlog.has_just_made(args)
 
     def _gradient_of(self, tensor: Any) -> Any:
         """The backward pass that would have given an input its gradient may have been left out."""

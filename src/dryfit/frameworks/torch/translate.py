@@ -126,7 +126,7 @@ def _along_axis(name: str, given: _Arguments) -> Call:
     attrs = Lookup(limit=given.shape[axis], table_axis=axis % len(given.shape))
     if not name.startswith("index_"):
         attrs.expects = ((ANY,) * len(given.shape),)
-    added = arrays.arrays_in(given.args[3:4]) if "add" in name else []
+    added = arrays.arrays_in(given.args[3:4]) if name != "gather" else []
     return Call(
         name, "lookup" if name == "gather" else "other", [index, *added, given.first], attrs
     )

@@ -113,6 +113,7 @@ class Failures:
             chosen_at=_first(notes, "chosen_at") or (),
             read_at=read_at,
             scopes=() if in_graph else scopes_of(stack),
+            latest=next((t for t in reversed(self._recorder.outputs) if t.learned), None),
             variables=(
                 *frame_values.variables(
                     (frame for frame, _, _ in stack),

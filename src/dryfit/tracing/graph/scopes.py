@@ -104,10 +104,10 @@ def _names(code: CodeType) -> Mapping[str, int]:
 
 @functools.lru_cache(maxsize=2_000)
 def _latest_names(code: CodeType, instruction: int) -> Mapping[str, int]:
-    """The names that were used before an instruction, each with how many were used after it."""
+    """The code's names, numbered from the last that was used before an instruction."""
     steps = [step.argval for step in dis.get_instructions(code) if step.offset <= instruction]
     used = (name for step in steps[::-1] for name in (step if type(step) is tuple else [step]))
-    names = [*(name for name in used if type(name) is str), *code.co_varnames[: code.co_argcount]]
+    names = [*(name for name in used if type(name) is str), *_names(code)]
     return {name: n for n, name in enumerate(dict.fromkeys(names))}
 
 

@@ -19,6 +19,7 @@ from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
 _EARLIER_STEPS = 2  # a state that is carried from step to step is followed this far back
+_LATEST = 8
 _MOST_OPERATIONS = 10_000
 _MOST_BYTES = 4 << 30  # nearly all of it never touched
 
@@ -71,6 +72,10 @@ class Backlog:
             self._earlier.clear()
         if self._bytes > _MOST_BYTES or len(self._current) > _MOST_OPERATIONS:
             self.catch_up()
+
+    def has_just_made(self, values: tuple[Any, ...]) -> bool:
+        """Whether one of them has no record yet, so that what is made of it must wait too."""
+        return any(noted[1][-1] is v for noted in self._current[-_LATEST:] for v in values)
 
     @contextmanager
     def collecting(self) -> Iterator[list[Noted]]:
