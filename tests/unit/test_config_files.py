@@ -37,6 +37,7 @@ PIECES = [
 WRITERS = {
     "block.yaml": lambda tree: yaml.safe_dump(tree, sort_keys=False),
     "flow.yaml": lambda tree: yaml.safe_dump(tree, default_flow_style=True, sort_keys=False),
+    "comments.yaml": lambda tree: yaml.safe_dump(tree).replace("\n", "  # was: 3\r\n"),
     "line.json": json.dumps,
     "tabs.json": lambda tree: json.dumps(tree, indent="\t"),
     "a.toml": lambda tree: "\n".join(f"{key} = {in_toml(value)}" for key, value in tree.items()),

@@ -1,6 +1,5 @@
 """Parsers and shape arithmetic, against NumPy and on generated input."""
 
-import json
 import math
 
 import numpy as np
@@ -15,7 +14,6 @@ from dryfit.evidence.graph import Ids, Op, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, follow
 from dryfit.lineage.mismatch import find_mismatch
-from dryfit.source.config_files import entries_of
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.graph import arrays, operator_kinds
 
@@ -94,23 +92,6 @@ def test_shapes_are_read_from_any_message(shape, noise):
     assert shape in messages.shapes_in(f"{noise} got {shape}")
     assert shape in messages.shapes_in(f"{noise} got {list(shape)}")
     assert "\n" not in messages.gist(noise)
-
-
-@quick
-@given(
-    st.dictionaries(
-        st.from_regex(r"[a-z_]{1,8}", fullmatch=True), st.integers(-99, 10**9), min_size=1
-    )
-)
-def test_settings_are_found_on_their_lines(values):
-    texts = {
-        "a.json": json.dumps(values, indent=1).removeprefix("{\n"),
-        "a.yaml": "".join(f"  {key}: {value}  # was: 3\r\n" for key, value in values.items()),
-        "a.toml": "".join(f"{key} = {value}\n" for key, value in values.items()),
-    }
-    expected = [(key, value, line) for line, (key, value) in enumerate(values.items(), 1)]
-    for name, text in texts.items():
-        assert [(key, node.value, node.lineno) for key, node in entries_of(name, text)] == expected
 
 
 @quick

@@ -59,7 +59,7 @@ def _assigned(
 def _binders(scope: ast.AST) -> list[ast.AST]:
     """The nodes that may bind a name, last first."""
     found = (n for n in own_nodes(scope) if isinstance(n, (ast.stmt, ast.NamedExpr, ast.Call)))
-    return sorted(found, key=lambda node: -node.lineno)
+    return sorted(found, key=lambda node: -getattr(node, "lineno", 0))
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:

@@ -71,9 +71,8 @@ def explain(case: Case) -> Diagnosis | None:
         [decoder, first.place if first else None, here, *stated, made_at],
         notes,
         repairs=[
-            *(own.repairs if own else ()),
             *restructuring.for_reshape(case, op, have / max(want, 1)),
-            *(other.repairs if other else ()),
+            *(repair for remedy in (own, other) if remedy for repair in remedy.repairs),
         ],
     )
 

@@ -31,8 +31,8 @@ def refusal(case: Case) -> Refusal | None:
     tests = _tests(case)
     if not messages.mentions_shapes(" ".join([failure.message, *map(ast.unparse, tests)])):
         return None
-    arrays = case.inputs or (*case.batch.fields, *failure.variables)
-    axes = {size for array in arrays for size in array.shape[1:]}
+    around = [*(f.shape for f in case.batch.fields), *(v.shape for v in failure.variables)]
+    axes = {size for shape in [t.shape for t in case.inputs] or around for size in shape[1:]}
     said = list(dict.fromkeys(messages.numbers_in(failure.message)))
     settings = _in_tests(case, tests) if tests else _in_library(case, said)
     held = [value for scope in failure.scopes[:1] for value in scope.values.values()]
