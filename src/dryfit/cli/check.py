@@ -40,10 +40,10 @@ def command(
     strict: bool,
     **options: Any,
 ) -> None:
-    """Rehearse a training run on all of its data, and explain any shape fault.
+    """Rehearse a training run, and explain any shape fault.
 
-    SCRIPT may be a notebook. Its own output goes to standard error, and the report to standard
-    output.
+    SCRIPT may be a notebook, or a command that starts Python, such as `uv run train.py`. Options go
+    before it. Its own output goes to standard error, and the report to standard output.
     """
     destinations = files.usable(report)
     chosen = Options(**options, pictures=files.show_pictures(destinations))

@@ -30,7 +30,7 @@ def command(
     unsafe: bool,
     **options: Any,
 ) -> None:
-    """Find a patch for a script's shape faults, and prove it by rehearsal.
+    """Find a patch for a script's shape faults, and prove it.
 
     The findings go to standard error, and a diff that `git apply` takes goes to standard output.
     No file changes without --write.
