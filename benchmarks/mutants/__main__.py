@@ -1,12 +1,13 @@
 """Plant mistakes in correct programs, and see whether dryfit points at them and mends them.
 
     python benchmarks/mutants make WORK PROGRAM...   keep the mutants that crash under plain Python
-    python benchmarks/mutants check WORK             is the mutated line in the first two places?
-    python benchmarks/mutants score WORK             the same, from the journals that `check` kept
+    python benchmarks/mutants check WORK             check those that have not been checked yet
+    python benchmarks/mutants score WORK             is the mutated line in the first two places?
     python benchmarks/mutants fix WORK               does `dryfit fix` mend it, and to the original?
 
 A program is a script, or a folder with the script's name and arguments in `command.txt`. Each
-command goes on where it was stopped. It needs `fork`.
+command goes on where it was stopped. `score` runs nothing, since `check` keeps its journals.
+It needs `fork`.
 """
 
 import argparse
@@ -87,11 +88,14 @@ def make(options):
 
 
 def mutants(options):
-    for listing in sorted(options.work.glob("*/mutants.json")):
+    """One of each program in turn, so that a run which is cut short is still a fair sample."""
+    found = []
+    for listing in options.work.glob("*/mutants.json"):
         program, kept = json.loads(listing.read_text())
-        for number, fields in enumerate(kept):
-            if not is_late(options):
-                yield Path(program), Mutation(*fields), listing.parent / str(number)
+        found += [(n, listing.parent, program, fields) for n, fields in enumerate(kept)]
+    for number, home, program, fields in sorted(found):
+        if not is_late(options):
+            yield Path(program), Mutation(*fields), home / str(number)
 
 
 def is_late(options):
@@ -100,7 +104,7 @@ def is_late(options):
 
 def check(options):
     for program, mutation, home in mutants(options):
-        if options.action == "score" and not (home / "report.txt").exists():
+        if (home / "report.txt").exists() != (options.action == "score"):
             continue
         command = lay_out(program, home / "copy", mutation)
         with forks.forking(home / "copy", home / "check") as live:

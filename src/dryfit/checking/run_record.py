@@ -85,6 +85,7 @@ class RunRecord:
         self.guard_notes: tuple[str, ...] = ()
         self.pictures: Pictures | None = None
         self._reader = reader
+        self._parsed: Project | None = None
         self._gathered: dict[str, Mapping[int, datasets.Dataset]] = {}
 
     def update(self) -> None:
@@ -192,9 +193,14 @@ class RunRecord:
         name = name or self.trainer_name
         datasets = functools.partial(self._datasets, name)
         tests = self.processes[name].all(Tested) if failure else []
-        tested, project = tests[-1] if tests else None, Project(self.sources, self.arguments)
+        tested, project = tests[-1] if tests else None, self._project()
         case = Case(failure or Failure("", ""), project, datasets, os.getcwd(), tested)
         return dataclasses.replace(case, passed=self.processes[name].all(Trace))
+
+    def _project(self) -> Project:
+        if self._parsed is None or self._parsed.files != self.sources:
+            self._parsed = Project(dict(self.sources), self.arguments)
+        return self._parsed
 
     def _datasets(self, name: str) -> Mapping[int, datasets.Dataset]:
         if name not in self._gathered:

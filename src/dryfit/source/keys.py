@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -18,19 +19,26 @@ _NUMBERS = re.compile(r"[\[(]?\d{1,18}(?:, ?\d{1,18})*[\])]?")
 _MOST_REFERENCES = 5
 
 
-def from_outside(project: Project, path: KeyPath) -> Iterator[Size]:
+@functools.lru_cache(maxsize=1_000)
+def from_outside(project: Project, path: KeyPath) -> Sequence[Size]:
     """The numbers that the command line and the settings files give a key, likeliest first."""
-    yield from from_flags(project, path)
-    yield from _from_files(project, path, _MOST_REFERENCES)
+    return [*_from_flags(project, path), *_from_files(project, path, _MOST_REFERENCES)]
 
 
-def from_flags(project: Project, path: KeyPath) -> Iterator[Size]:
-    for flag, numbers in reversed(list(_flags(project.arguments))):  # the last one counts
-        own, is_list = _destination(project, flag), len(numbers) > 1
+def _from_flags(project: Project, path: KeyPath) -> Iterator[Size]:
+    for flag, own, numbers in _given_flags(project):
+        is_list = len(numbers) > 1
         for n, number in enumerate(numbers):
             paths = [(*own, n)] if is_list else [own, (*own, n)]
             if any(_likeness(project, path, given) for given in paths):
                 yield Size(number, (Setting(None, flag, number, flag, is_list),))
+
+
+@functools.lru_cache(maxsize=1)
+def _given_flags(project: Project) -> Sequence[tuple[str, KeyPath, list[int]]]:
+    """The last comes first, since that one counts."""
+    given = reversed(list(_flags(project.arguments)))
+    return [(flag, _destination(project, flag), numbers) for flag, numbers in given if numbers]
 
 
 def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
@@ -61,7 +69,7 @@ def _from_files(project: Project, path: KeyPath, references: int) -> Iterator[Si
             in_list = isinstance(entry.path[-1], int)
             yield Size(entry.value, (Setting(entry.span, "", entry.value, name, in_list),))
         elif references:
-            yield from from_flags(project, entry.value)
+            yield from _from_flags(project, entry.value)
             yield from _from_files(project, entry.value, references - 1)
 
 

@@ -60,7 +60,8 @@ class Values:
         return next(self.of_any(start, _Search(wanted, assumes)), None)
 
     def of_any(self, found: Iterable[Lead], search: _Search) -> Iterator[Size]:
-        return (size for lead in found for size in self.of(lead, search))
+        for lead in itertools.takewhile(lambda _: self._steps <= self._most_steps, found):
+            yield from self.of(lead, search)
 
     def of(self, lead: Lead, search: _Search) -> Iterator[Size]:
         node, mark = lead.node, (lead.node, (lead.path, search.wanted, len(lead.scopes)))

@@ -80,16 +80,17 @@ def explain(case: Case) -> Diagnosis | None:
 def _sizes(case: Case, op: Op, given: Tensor, target: Shape) -> tuple[Remedy | None, Remedy | None]:
     """How to make the sizes that are asked for fit those that are given, and the reverse."""
     axes = [follow(Axis(given, n)) for n in range(given.ndim)]
-    asked = [size for size in target if size != ANY]
+    asked = {axis: size for axis, size in enumerate(target) if size != ANY}
     if ANY in target:  # it stands for the batch if it comes first, and otherwise for anything
         axes = axes[1:] if target[0] == ANY else []
     for trail in list(axes):
-        if trail.size in asked and (len(axes) > 1 < len(asked)):
+        same = next((axis for axis, size in asked.items() if size == trail.size), None)
+        if same is not None and min(len(axes), len(asked)) > 1:
             axes.remove(trail)
-            asked.remove(trail.size)
+            del asked[same]
     if not axes or not asked or op.library is not None or case.follows_a_step:
         return None, None
-    wanted = measures.product([measures.of_op(case, op, "makes", size) for size in asked])
+    wanted = measures.product([measures.of_reshape(case, op, axis) for axis in asked])
     there = measures.product([measures.of_trail(case, trail) for trail in axes])
     own = remedies.resize(case, wanted, there.size, "what is reshaped has the right size")
     other = remedies.resize(case, there, wanted.size, "the reshape asks for the right sizes")

@@ -7,11 +7,12 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.attributes import LayerCall
+from dryfit.evidence.attributes import LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Layer, Op, Place, Scopes, Tensor
 from dryfit.lineage import grids
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
@@ -85,6 +86,22 @@ def of_op(case: Case, op: Op, role: str, value: int) -> Measure:
             project, nodes or project.expressions_at(op.at[0]), scopes, value, built
         )
     return plain._replace(size=size or plain.size)
+
+
+def of_reshape(case: Case, op: Op, axis: int) -> Measure:
+    """One of the sizes that a reshape asks for, where several may be equal."""
+    target = op.get(Reshape).target or ()
+    found = of_op(case, op, "makes", target[axis])
+    calls = case.project.calls_at(op.at[0]) if op.at and not op.is_built_in else []
+    lists = [
+        getattr(c.args[-1], "elts", c.args) for c in calls if c.args and called_name(c) == op.name
+    ]
+    scopes = search.scopes_for(op.at, case.failure.scopes)
+    given = [Lead(sizes[axis], scopes) for sizes in lists if len(sizes) == len(target)]
+    built = op.layer.scopes if op.layer else ()
+    size = search.in_arguments(case.project, given, target[axis], built, assumes=True) or found.size
+    # What cannot be traced may have other uses, so it is changed in the reshape alone.
+    return found._replace(size=size if size.is_traced else replace(size, written=size.written[:1]))
 
 
 def of_input(case: Case, op: Op, wanted: Trail) -> Measure:

@@ -42,14 +42,14 @@ def resize(case: Case, measure: Measure, goal: Size | int, assumes: str = "") ->
     solved = sorted(_changes(case, size, goal), key=lambda change: _rank(change, size, goal))
     kept = [change for change in solved if not _breaks_something(case, change)]
     if not kept:
-        uses = (setting.place for setting in reversed(size.written) if not setting.is_number)
-        place = (next(uses, None) if solved else None) or measure.used_at
+        use = next((s for s in reversed(size.written) if solved and not s.is_number), None)
+        place, name = (use.place, f"`{_text(use)}`") if use else (measure.used_at, measure.name)
         at = f" ({case.where(place)})" if place else ""
-        alone = ", without changing the other layers that share it" * bool(solved)
-        help = f"set {measure.name}{at} to {goal.value}{alone}"
+        alone = " for this layer alone, since an earlier one needs it as it is" * bool(solved)
+        help = f"set {name}{at} to {goal.value}{alone}"
         return Remedy(help, place, measure.used_at, (), bool(solved))
     place = kept[0].setting.place or measure.used_at
-    repairs = tuple(_repair(change, assumes) for change in _distinct(kept, size))
+    repairs = tuple(_repair(change, size, assumes) for change in _distinct(kept, size))
     return Remedy(_advice(case, kept[0], measure), place, measure.used_at, repairs)
 
 
@@ -66,7 +66,10 @@ def named_place(measure: Measure) -> Place | None:
 
 
 def _changes(case: Case, size: Size, goal: Size) -> Iterator[_Change]:
-    for setting in list(dict.fromkeys(size.settings()))[:_MOST_SETTINGS]:
+    """Deep inside some arithmetic, only a number is changed."""
+    outer = {setting for part in (size, *size.factors()) for setting in part.written}
+    settings = (setting for setting in size.settings() if setting.is_number or setting in outer)
+    for setting in list(dict.fromkeys(settings))[:_MOST_SETTINGS]:
         value = solve(setting, size, goal)
         if value is not None and value != setting.value:
             yield _Change(setting, value, _new_text(case, setting, value, size, goal))
@@ -106,7 +109,8 @@ def _factor_by_factor(size: Size, goal: Size) -> str | None:
         text = _text(factor.written[0])
         text = f"({text})" if isinstance(node, ast.BinOp) else text
         kept.append(text if factor.value in wanted else None)
-        wanted.remove(factor.value) if factor.value in wanted else None
+        if factor.value in wanted:
+            wanted.remove(factor.value)
     return " * ".join(text or str(wanted.pop(0)) for text in kept)
 
 
@@ -151,8 +155,10 @@ def _distinct(changes: list[_Change], size: Size) -> list[_Change]:
     return list(dict.fromkeys([changes[0], *numbers, *at_use]))[:_MOST_REPAIRS]
 
 
-def _repair(change: _Change, assumes: str) -> Repair:
+def _repair(change: _Change, size: Size, assumes: str) -> Repair:
     setting = change.setting
+    if not assumes and setting.name and setting not in size.written:
+        assumes = f"`{setting.name}` may change wherever it is used"
     if setting.span is None:
         return SetFlag(setting.flag, change.value, assumes=assumes)
     to = change.value if change.text == str(change.value) else change.text

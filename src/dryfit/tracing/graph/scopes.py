@@ -15,12 +15,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from dryfit.errors import show_if_debugging
 from dryfit.evidence.graph import Scope, Scopes, Stack
 from dryfit.tracing import frames
 from dryfit.tracing.side_table import SideTable
 
 _MOST_SCOPES = 8
-_MOST_PER_STACK = 48  # a line that builds a layer in every step must not slow the run
+_MOST_PER_SITE = 48  # a line that builds a layer in every step must not slow the run
+_SITE_FRAMES = 8  # a library builds all its layers under one line of the user's
 _MOST_LIBRARY_FRAMES = 4
 _LONGEST_LIST = 12
 _LONGEST_KEY = 24
@@ -35,13 +37,14 @@ class Constructions:
 
     def __init__(self) -> None:
         self._known: SideTable[tuple[Stack, Scopes]] = SideTable()
-        self._counts: Counter[Stack] = Counter()
+        self._counts: Counter[object] = Counter()
 
     def note(self, layer: Any) -> None:
-        stack = frames.user_stack(sys._getframe(1))
-        self._counts[stack] += 1
-        is_kept = stack and self._counts[stack] <= _MOST_PER_STACK
-        running = ((f, line, f.f_lasti) for f, line in frames.callers(sys._getframe(1)))
+        running = [(f, line, f.f_lasti) for f, line in frames.callers(sys._getframe(1))]
+        stack = frames.locate((frame, line) for frame, line, _ in running)[0]
+        site = (stack, *(instruction for _, _, instruction in running[:_SITE_FRAMES]))
+        self._counts[site] += 1
+        is_kept = stack and self._counts[site] <= _MOST_PER_SITE
         self._known.set(layer, (stack, scopes_of(running) if is_kept else ()))
 
     def inherit(self, layer: Any, owner: Any) -> None:
@@ -54,6 +57,14 @@ class Constructions:
 
 def scopes_of(running: Iterable[tuple[FrameType, int, int]]) -> Scopes:
     """From frames with their lines and instructions, innermost first."""
+    try:
+        return _scopes(running)
+    except Exception:  # the source alone still leads to most settings
+        show_if_debugging()
+        return ()
+
+
+def _scopes(running: Iterable[tuple[FrameType, int, int]]) -> Scopes:
     found: list[Scope] = []
     called: list[tuple[FrameType, int]] = []
     calls_library = False
