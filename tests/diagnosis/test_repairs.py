@@ -8,6 +8,7 @@ SAFE, GUESS = True, False
 CASE = "cases/the_fault_is_explained."
 EXAMPLE = "examples/the_faulty_example_gets_its_cause."
 OTHER = "other_frameworks/the_cause_and_its_line."
+NEW_HEAD = "kinds/the_cause_and_the_line.a-new-head-on-a-pretrained-model"
 # For other tests' programs: a part of a line that the edit writes, and whether it is safe.
 RECORDED = {
     CASE + "keras-expression-vae": ("normal((ops.shape(mean)[0], LATENT)", SAFE),
@@ -30,6 +31,7 @@ RECORDED = {
     EXAMPLE + "ragged-batch": ("return pad_sequence(samples, batch_first=True)", GUESS),
     EXAMPLE + "silent-broadcast": ("model(x).squeeze(1) - prices", SAFE),
     EXAMPLE + "target-shape": ("(scores.squeeze(1), clicked)", SAFE),
+    NEW_HEAD: ("num_labels=2, ignore_mismatched_sizes=True)", GUESS),
     OTHER + "axis-order": ("x.transpose(0, 3, 1, 2)", SAFE),
     OTHER + "fixed-batch-size": ("tf.random.normal((tf.shape(x)[0], 8))", SAFE),
     OTHER + "label-encoding": ("optax.softmax_cross_entropy_with_integer_labels(", SAFE),
@@ -162,6 +164,34 @@ PROGRAMS = {
             rnn(x, fresh_state(BATCH))[0].sum().backward()
         """,
         ("fresh_state(x.size(0))", SAFE),
+    ),
+    "a mask that lacks the last axis": (
+        TORCH,
+        """
+        states, mask = nn.Linear(2, 6)(torch.rand(4, 5, 2)), torch.ones(4, 5)
+        (states * mask).sum().backward()
+        """,
+        ("states * mask.unsqueeze(2)", GUESS),
+    ),
+    "a skip connection of an odd size": (
+        TORCH,
+        """
+        conv, pool, up = nn.Conv2d(1, 2, 1), nn.MaxPool2d(2), nn.Upsample(scale_factor=2)
+        for side in (8, 12, 13):
+            skip = conv(torch.rand(2, 1, side, side))
+            x = up(pool(skip))
+            torch.cat([skip, x], 1).sum().backward()
+        """,
+        ("[skip, nn.functional.interpolate(x, size=skip.shape[2:])]", GUESS),
+    ),
+    "a void id in the masks": (
+        TORCH,
+        """
+        criterion = nn.CrossEntropyLoss()
+        scores = nn.Conv2d(1, 3, 1)(torch.rand(1, 1, 2, 2))
+        criterion(scores, torch.tensor([[[0, 2], [255, 1]]])).backward()
+        """,
+        ("nn.CrossEntropyLoss(ignore_index=255)", GUESS),
     ),
     "a flattening for another size": (
         TORCH,

@@ -103,6 +103,22 @@ class DeclareInput(Repair):
 
 
 @dataclass(frozen=True)
+class ResizeGrid(Repair):
+    """Interpolate one operand of the failing operation to the other's grid."""
+
+    tensor: Tensor
+    like: Tensor
+
+
+@dataclass(frozen=True)
+class ChangeAxis(Repair):
+    """Write another number for the axis that a call on this line works along."""
+
+    at: Place
+    to: int | None = None  # None for each neighbour of the one that is written
+
+
+@dataclass(frozen=True)
 class RemoveOperation(Repair):
     """Use an operation's first input in place of its result."""
 
@@ -218,6 +234,13 @@ class ConvertSample(Repair):
     usual: Shape
     odd: tuple[Shape, ...]
     key: str = ""
+
+
+@dataclass(frozen=True)
+class TruncateTexts(Repair):
+    """Have the tokenizer cut each text to a number of tokens."""
+
+    length: int
 
 
 @dataclass(frozen=True)

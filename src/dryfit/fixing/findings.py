@@ -35,7 +35,7 @@ def findings_of(search: Search) -> Iterator[tuple[Finding, str]]:
 def _mended(done: Round, fix: Fix) -> Finding:
     """What the trial proved comes first."""
     finding, candidate, draft = done.finding, done.candidate, done.before.draft
-    if fix.proven and candidate.cause.name != finding.cause:
+    if fix.proven and candidate.cause.name not in (finding.cause, "shape-mismatch"):
         others = (finding.cause, *finding.alternatives)
         finding = finding_of(candidate, finding.severity)
         finding = replace(finding, alternatives=tuple(c for c in others if c != finding.cause))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dryfit.checking.attempts import Rehearsal
 from dryfit.checking.check import Options, Stage, not_run
-from dryfit.errors import ScriptSyntaxError
+from dryfit.errors import ScriptSyntaxError, show_if_debugging
 from dryfit.launch.command import resolve
 from dryfit.report.live import Live
 from dryfit.report.outcome import Outcome
@@ -51,7 +51,11 @@ def run_fix(
         from dryfit.fixing.trials import Trial
 
         search = Search(Trial(Draft(stage.command.args), first), rehearse, live.say)
-        search.run()
+        try:
+            search.run()
+        except Exception as error:  # the findings, and what was proven until then, still stand
+            show_if_debugging()
+            live.say(f"the search for a fix failed with {error!r}")
         conclusion = Conclusion(search, unsafe=unsafe)
         writes = stage.launcher.real_writes()
         if write:  # in here, where Ctrl-C cannot come between two files

@@ -65,8 +65,8 @@ class Search:
 
     def _trials(self, before: Trial, finding: Finding) -> Iterator[Trial]:
         """Those in which the fault is gone."""
-        left = _MOST_FOR_A_FAULT
-        for candidate, change in changes_for(before.rehearsal.causes[finding]):
+        left, cause = _MOST_FOR_A_FAULT, before.rehearsal.causes.get(finding)
+        for candidate, change in changes_for(cause) if cause else ():
             if not left or self.count >= MOST_TRIALS or self.was_stopped:
                 return
             name = described(change, candidate.case, before.draft)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dryfit.checking.attempts import Rehearsal
+from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.run import Failure
 from dryfit.findings import Finding, Location, Report
@@ -54,6 +55,9 @@ class Trial:
         """Errors first."""
         found = {}
         for finding in self.report.findings:
+            if finding not in self.rehearsal.causes:  # it comes from no rule, and has no repair
+                found[finding] = Fault(finding.cause, None, finding.message, "")
+                continue
             case = self.rehearsal.causes[finding].case
             at = self.draft.in_original(case.location(case.raised_at)) if case.raised_at else None
             found[finding] = Fault(
@@ -117,7 +121,8 @@ class Trial:
         """With no error left, why that still proves nothing."""
         failure, covered = self.rehearsal.failure, self.report.coverage
         if self.report.verdict == "inconclusive":
-            return f"the script fails with {failure.error}" if failure else "the script fails"
+            error = f" with {failure.error}: {words.shortened(failure.message)}" if failure else ""
+            return f"the script fails{error}"
         # After training, a script may fail only because the model is not trained.
         if failure is not None and (failure.op is not None or failure.stage != "outside"):
             return "only real training would settle it; try `--full`"

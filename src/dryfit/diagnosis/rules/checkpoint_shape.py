@@ -7,6 +7,7 @@ the checkpoint, or a new number of classes.
 from __future__ import annotations
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import SetKeyword
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import measures, remedies
 from dryfit.diagnosis.runs.case import Case
@@ -46,6 +47,7 @@ def explain(case: Case) -> Diagnosis | None:
         remedy = remedies.resize(case, measures.of_weight(case, own, built), stored, assumes)
         remedy = remedy if remedy.repairs else None
     how = ", with `ignore_mismatched_sizes=True`" * (op.name == "from_pretrained")
+    new_head = SetKeyword(op, "ignore_mismatched_sizes", "True", assumes="the new size is meant")
     others = words.listed([f"`{tensor.name}`" for tensor in op.inputs[2::2]])
     return Diagnosis(
         f"`{own.name}` was saved as {shape_text(saved.shape)}, "
@@ -54,7 +56,7 @@ def explain(case: Case) -> Diagnosis | None:
         f"leave those weights out of the load{how}.",
         [remedy and remedy.place, case.raised_at, *stack[:1]],
         [others and f"{others} do not fit either"],
-        repairs=remedy.repairs if remedy else (),
+        repairs=[*([new_head] if how else ()), *(remedy.repairs if remedy else ())],
     )
 
 

@@ -113,5 +113,5 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
         f"{own.help}, or project one side to the other's width",
         [own.place, other.place if other.repairs else own.used_at, case.raised_at],
         [words.size_note(trail) for trail in (left, right)],
-        repairs=own.repairs + other.repairs,
+        repairs=[*restructuring.for_operands(case), *own.repairs, *other.repairs],
     )

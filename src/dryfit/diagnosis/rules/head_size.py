@@ -42,6 +42,9 @@ def explain(case: Case) -> Diagnosis | None:
         assumes = f"the targets are right; if the model is, give them {head.size} columns"
         remedy = remedies.resize(case, measures.of_trail(case, head), columns, assumes)
         help, repairs = remedy.help, remedy.repairs
+        if columns == 1:
+            sizes = restructuring.for_one_column(case, head, repairs)
+            repairs = (*restructuring.for_operands(case), *sizes)
         change_at = [remedy.place, remedy.used_at, encoder or case.lines.data]
     return Diagnosis(
         f"the model gives {counted(head.size, 'output')}, "
@@ -49,7 +52,7 @@ def explain(case: Case) -> Diagnosis | None:
         help,
         change_at,
         [words.size_note(head), case.shown(target)],
-        repairs=restructuring.for_one_column(case, head, repairs) if columns == 1 else repairs,
+        repairs=repairs,
     )
 
 

@@ -7,6 +7,7 @@ a NaN, so the run trains wrongly or fails later on a shape. dryfit warns of thos
 from __future__ import annotations
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import TruncateTexts
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import bad_ids, datasets, measures, refusals, remedies
 from dryfit.diagnosis.runs.case import Case
@@ -95,6 +96,7 @@ def _too_long(case: Case, length: int, limit: int, table: Measure) -> Diagnosis:
     longest = max((n for _, n in long), default=length)
     samples = datasets.in_order(datasets.sample(row, f"length {n}") for row, n in long)
     assumes = f"long sequences are to be kept whole; if not, cut them to {limit} items"
+    cutting = "the end of a long text may be cut off; if not, make the table longer"
     larger = remedies.resize(case, table, table.size.value + longest - limit, assumes)
     return Diagnosis(
         f"a sequence of {length} outruns the table of {limit} positions",
@@ -103,5 +105,5 @@ def _too_long(case: Case, length: int, limit: int, table: Measure) -> Diagnosis:
         [f"the longest sample has {longest} items" if long else None],
         samples if len(samples) < len(dataset.rows) else [],
         dataset.complete,
-        repairs=larger.repairs,
+        repairs=[*larger.repairs, TruncateTexts(limit, assumes=cutting)],
     )

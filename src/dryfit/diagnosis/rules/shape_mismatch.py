@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs import offenders, places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.wording import shape_text
 
@@ -47,4 +47,5 @@ def explain(case: Case) -> Diagnosis | None:
         [*notes, places.library_note(case, op) if op else None],
         failed if len(failed) < len(case.dataset.rows) else [],
         case.dataset.complete or not failed,
+        repairs=[*restructuring.for_operands(case), *restructuring.other_axes(case, set_at)],
     )

@@ -67,6 +67,7 @@ def explain(case: Case) -> Diagnosis | None:
         case.dataset.complete or not samples,
         repairs=[
             *(repair for remedy in resized for repair in remedy.repairs[:1]),
+            *restructuring.interpolating(case),
             *restructuring.rounding(network, found.other.size),
         ],
     )
@@ -85,6 +86,8 @@ def _into_patches(case: Case) -> Diagnosis | None:
         found = (offenders.by_size(case, s, functools.partial(_divides, s, patch)) for s in sides)
         if samples := datasets.in_order({sample for side in found for sample in side}):
             multiple = patch * grids.deepest_stride(trail)
+            step = measures.of_data(case, multiple // patch)  # to which sides may be rounded now
+            coarser = remedies.resize(case, step, multiple, "the samples may be cropped further")
             return Diagnosis(
                 f"an input of {trail.origin.size} comes out as {trail.size}, "
                 f"which cannot be cut into patches of {patch}",
@@ -93,6 +96,7 @@ def _into_patches(case: Case) -> Diagnosis | None:
                 [case.shown(given)],
                 samples,
                 case.dataset.complete,
+                repairs=coarser.repairs if coarser.place and step.size.written else (),
             )
     return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.repairs import Repair
+from dryfit.diagnosis.repairs import Repair, SetKeyword
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import added_tokens, datasets, measures, offenders, places, remedies
 from dryfit.diagnosis.runs.case import Case
@@ -104,7 +104,8 @@ def _remedy(
         skip = f"pass `{option}` to the loss" if op.kind == "loss" else "mask those positions"
         help = f"if {bad[-1]} means no label, {skip}; if it is a class, map it onto {valid}"
         built = op.layer.built_at[:1] if op.layer and op.layer.kind.endswith("Loss") else ()
-        return help, [*built, case.lines.chosen_loss or here, data, larger.place], ()
+        skipping = SetKeyword(op, *option.split("="), assumes=f"{bad[-1]} means no label")
+        return help, [*built, case.lines.chosen_loss or here, data, larger.place], [skipping]
     if bad[0] < 0:
         return f"map the ids onto {valid}", [data, here], ()
     lows = [f.ids.low for _, f in case.dataset.fields(op.id_input.source) if f.ids]

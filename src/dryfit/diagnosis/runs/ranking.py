@@ -22,7 +22,7 @@ def beside_its_rivals(case: Case, answers: Sequence[tuple[str, Diagnosis]]) -> D
     if best.samples or case.follows_a_step:  # the other samples or steps have settled it
         return best
     is_sure = any(not repair.assumes for repair in best.repairs[:1])
-    others = () if is_sure else answers[1:]
+    others = () if is_sure else [pair for pair in answers[1:] if pair[0] != "shape-mismatch"]
     rivals = [(name, found) for name, found in others if _edits(found) - _edits(best)]
     own = [*dict.fromkeys(filter(None, best.change_at))]
     theirs = [next(filter(None, found.change_at), None) for _, found in rivals]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dryfit.diagnosis import repairs
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.runs import places
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.attributes import LayerCall, Loss, Other, Reshape, Spatial
+from dryfit.evidence.attributes import Join, LayerCall, Loss, Other, Reshape, Spatial
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import ANY, Layer, Op, Place, Shape, Tensor
 from dryfit.lineage import history, shapes
@@ -101,6 +101,31 @@ def flattening(op: Op, given: Tensor) -> Repair:
     return repairs.Flatten(given, op, assumes="" if fits else guess)
 
 
+def for_operands(case: Case) -> Iterator[Repair]:
+    """Two operands that would fit if they were lined up, or joined, along another axis."""
+    op, mismatch = case.op, case.mismatch
+    if op is None or mismatch is None or mismatch.right is None or mismatch.kind != "axes":
+        return
+    short, long = sorted((mismatch.left, mismatch.right), key=lambda tensor: tensor.ndim)
+    # A weight or a mask may be spread along an axis, but a target must not be.
+    may_spread = case.scored is None or op.name.startswith(("mul", "masked_fill", "where"))
+    if op.kind == "elementwise" and short.shape == long.shape[:-1] and may_spread:
+        guess = f"{case.name(short)} applies alike to all of the other's last axis"
+        yield repairs.AddAxis(short, short.ndim, assumes=guess)
+    if op.kind == "join" and len(mismatch.pairs) == 1 and not op.get(Join).stacks:
+        axis, joined = mismatch.pairs[0][0], op.get(Join).axis
+        if short.shape[joined] == long.shape[joined] and not case.pairs[0][0].having("windowed"):
+            guess = f"they were meant to be joined along axis {axis}"
+            yield from (repairs.ChangeAxis(at, axis, assumes=guess) for at in op.at[:1])
+
+
+def other_axes(case: Case, set_at: Iterable[Place | None]) -> Iterator[Repair]:
+    """Where an axis was made or moved, or else on the lines that compute the operands."""
+    made_at = (places.definition_of(case, tensor) for tensor in case.inputs[:2])
+    lines, guess = (*set_at, case.raised_at, *made_at), "the wrong axis was named there"
+    return (repairs.ChangeAxis(at, assumes=guess) for at in dict.fromkeys(filter(None, lines)))
+
+
 def rounding(trail: Trail, size: int) -> Iterator[Repair]:
     """Have the windows along a trail round or pad the other way, so that it may end at `size`."""
     grows, pools = trail.size < size, []
@@ -116,6 +141,17 @@ def rounding(trail: Trail, size: int) -> Iterator[Repair]:
     if pools:
         guess = "the pooling may round the other way; if not, change the input's size"
         yield repairs.Together(tuple(pools), assumes=guess)
+
+
+def interpolating(case: Case) -> Iterator[Repair]:
+    """Where a skip connection meets a grid that was pooled and enlarged again."""
+    for side, other in case.sides():
+        is_enlarged = any(s.before and s.before.size < s.after.size for s in side.steps)
+        is_short = 0 < other.size - side.size <= other.size // 4
+        if is_enlarged and is_short and other.tensor.learned:
+            guess = "the enlarged grid may be stretched to fit; if not, change the input's size"
+            yield repairs.ResizeGrid(side.tensor, other.tensor, assumes=guess)
+            return
 
 
 def keeping_size(trail: Trail, *later: Op) -> Iterator[Repair]:

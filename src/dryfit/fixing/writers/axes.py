@@ -12,6 +12,11 @@ from dryfit.fixing.writers import calls, layers
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.code import Code
 from dryfit.fixing.writers.sites import sites_of
+from dryfit.source.project import argument, called_name
+
+_ALONG_AN_AXIS = frozenset(
+    "argmax argmin cat concat concatenate expand_dims mean squeeze stack sum unsqueeze".split()
+)
 
 
 def at_each_site(
@@ -67,6 +72,34 @@ def reshape_samples(repair: repairs.ReshapeSamples, code: Code) -> Iterator[Chan
     return at_each_site(code, repair.tensor, edit)
 
 
+def resize_grid(repair: repairs.ResizeGrid, code: Code) -> Iterator[Change]:
+    case = code.case
+    if case.op is None:
+        return
+    nodes, models = (
+        calls.operands_of(code, case.op, case.inputs.index(tensor), case.text(tensor))
+        for tensor in (repair.tensor, repair.like)
+    )
+    for node, like in zip(nodes, models, strict=False):
+        array = Array.in_model(code, node)
+        # The other operand is read twice, so it must be no call, such as `skips.pop()`.
+        is_plain = not any(isinstance(part, ast.Call) for part in ast.walk(like))
+        if array.library == "torch" and is_plain:
+            size = f"size={code.atom(like)}.shape[2:]"
+            yield array.passed_to("torch.nn.functional", "interpolate", size)
+
+
+def change_axis(repair: repairs.ChangeAxis, code: Code) -> Iterator[Change]:
+    for call in code.calls_at(repair.at):
+        is_known = called_name(call) in _ALONG_AN_AXIS
+        second = calls.inputs_of(code, call)[1:2] if is_known else []
+        for node in filter(None, (argument(call, "dim"), argument(call, "axis"), *second)):
+            if (text := ast.unparse(node)).lstrip("-").isdigit():
+                near = (n for n in (int(text) + 1, int(text) - 1) if n != -1)
+                others = near if repair.to is None else [repair.to]
+                yield from (code.replace(node, str(axis)) for axis in others)
+
+
 def remove_operation(repair: repairs.RemoveOperation, code: Code) -> Iterator[Change]:
     for call in calls.calls_of(code, repair.op):
         yield from (code.replace(call, code.atom(n)) for n in calls.inputs_of(code, call)[:1])
@@ -78,7 +111,9 @@ def keep_batch_axis(repair: repairs.KeepBatchAxis, code: Code) -> Iterator[Chang
         source, *sizes = calls.inputs_of(code, call)
         array = Array.in_model(code, source)
         size, imported = array.size(0)
-        if len(shape) == 3 and shape[-1] == 1:
+        if called_name(call) == "flatten" and sizes:
+            yield code.replace(sizes[0], "1")
+        elif len(shape) == 3 and shape[-1] == 1:
             yield _in_place_of(call, array, array.applied("squeeze", -1))
         elif array.library == "torch" and not (sizes and isinstance(source, ast.Name)):
             yield _in_place_of(call, array, array.applied("flatten", 1))

@@ -19,7 +19,8 @@ _POSITIONS = {("Conv1d", "padding"): 4, ("Conv2d", "padding"): 4, ("Conv3d", "pa
 
 def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
     op, keyword = repair.op, repair.keyword
-    built = calls.constructors_of(code, op.layer) if op.layer and op.is_built_in else []
+    is_a_layers = op.is_built_in or op.kind == "loss"
+    built = calls.constructors_of(code, op.layer) if op.layer and is_a_layers else []
     for call in built or calls.calls_of(code, op):
         is_torch = Array.in_model(code, call).library == "torch"
         name = _IN_TORCH.get(keyword, keyword) if is_torch else keyword

@@ -67,6 +67,17 @@ def _collator(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
             yield code.set_keyword(trainer, "data_collator", f"{function}(tokenizer)") + imported
 
 
+def truncate_texts(repair: repairs.TruncateTexts, code: Code) -> Iterator[Change]:
+    """One call at a time, so that no more is cut than must be."""
+    named = code.project.calls.items()
+    for call in (c for name, calls in named if name.endswith("tokenizer") for c in calls if c.args):
+        if argument(call, "truncation") is None and argument(call, "max_length") is None:
+            yield code.add_argument(call, f"truncation=True, max_length={repair.length}")
+        else:
+            cutting = code.set_keyword(call, "truncation", "True")
+            yield code.set_keyword(call, "max_length", str(repair.length)) + cutting
+
+
 def free_axes(repair: repairs.FreeAxes, code: Code) -> Iterator[Change]:
     for node in code.nodes_at(repair.at):
         if called_name(node) in ("TensorSpec", "TensorShape") and isinstance(node, ast.Call):

@@ -21,6 +21,7 @@ from dryfit.source.bindings import own_nodes
 from dryfit.source.project import argument, called_name
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_CV2_FLAGS = {1: "IMREAD_GRAYSCALE", 3: "IMREAD_COLOR"}
 _TF_DECODERS = ("decode_image", "decode_png", "decode_jpeg", "decode_bmp")
 _DTYPES = {1: "uint8 int8", 2: "int16 uint16 float16", 4: "float32 int32", 8: "float64 int64"}
 _RESIZED = "the odd images may be stretched to the usual size; if not, crop or pad them"
@@ -95,6 +96,10 @@ def _with_channels(
     for call in _decoders(code, "read_image", "decode_image"):
         if (code.origin(call.func) or "").startswith("torchvision"):
             yield code.set_keyword(call, "mode", '"GRAY"' if channels == 1 else '"RGB"', 1)
+    for call in _decoders(code, "imread"):
+        if code.origin(call.func) == "cv2.imread" and channels in _CV2_FLAGS:
+            flag = code.sibling(call.func, _CV2_FLAGS[channels])
+            yield code.set_keyword(call, "flags", flag[0], 1) + flag[1]
     if axis is None or any(_as_image(shape, axis)[0] != 1 for shape in repair.odd):
         return
     for array in _loaded_arrays(repair, code):
