@@ -38,7 +38,7 @@ lint: $(VENV)/dev.done
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent --exclude '$(UNIX_ONLY)'
 
 bench: $(VENV)/test.done  ## The figures in docs/benchmarks.md.
-	for name in speed overhead growth run scan explain; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in speed overhead growth memory run scan explain; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 docs: $(VENV)/dev.done  ## docs/causes.md, from the rules.
 	$(BIN)/python docs/write_causes.py

@@ -36,6 +36,7 @@ _KEYS = {
     ),
     "full": _SWITCH,
     "seed": _Kind("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
+    "device-memory": _Kind('a size such as "24GB"', _is_text),
     "allow-write": _TEXTS,
     "guard": _Kind(
         '"auto", "overlay" or "portable"', lambda v: v in ("auto", "overlay", "portable")

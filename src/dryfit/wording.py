@@ -16,3 +16,13 @@ def shape_text(shape: Iterable[int | None]) -> str:
 def size_text(size: int | None) -> str:
     """An unknown size is None in a report, and -1 in the evidence."""
     return "?" if size in (None, -1) else str(size)
+
+
+def bytes_text(count: int) -> str:
+    """In decimal units, to three figures."""
+    size = float(count)
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.2f} TB"

@@ -190,3 +190,40 @@ def test_mirrored_strategy_in_a_loop(command, tmp_path):
     result = command(tmp_path, MIRRORED)
     assert (result.finding["cause"], result.files) == ("label-range", ["77.npy"])
     assert result.finding["when"]["step"] == 9
+
+
+def test_a_large_cuda_model_is_checked_under_both_kinds_of_fsdp(tmp_path):
+    result = check(
+        tmp_path,
+        """
+        import os, torch, torch.distributed as dist
+        from torch import nn
+        from torch.distributed import fsdp
+        dist.init_process_group("nccl")
+        torch.cuda.set_device(rank := int(os.environ["LOCAL_RANK"]))
+        with torch.device("meta"):
+            body = nn.Sequential(*(nn.Linear(16384, 16384) for _ in range(4)))
+        mesh = dist.device_mesh.init_device_mesh("cuda", (2,))
+        for unit in (*body, body):
+            fsdp.fully_shard(unit, mesh=mesh, mp_policy=fsdp.MixedPrecisionPolicy(torch.bfloat16))
+        body.to_empty(device="cuda").set_requires_gradient_sync(True)
+        head = nn.Linear(16384, 5)
+        head = fsdp.FullyShardedDataParallel(head, device_id=rank, mixed_precision=fsdp.MixedPrecision(torch.bfloat16))
+        optimizer = torch.optim.AdamW([*body.parameters(), *head.parameters()])
+        data = [(torch.rand(16384), 7 if i == 33 else i % 5) for i in range(40)]
+        sampler = torch.utils.data.DistributedSampler(data, shuffle=False)
+        for x, y in torch.utils.data.DataLoader(data, 2, sampler=sampler):
+            loss = nn.functional.cross_entropy(head(body(x.cuda())), y.cuda())
+            loss.backward()
+            head.clip_grad_norm_(1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            dist.all_reduce(loss.detach())
+        """,
+        *torchrun(),
+        env={"CUDA_VISIBLE_DEVICES": ""},
+    )
+    finding = result.finding
+    assert (finding["cause"], finding["when"]["rank"], result.indices) == ("label-range", 1, [33])
+    assert "FSDP's own work" in result.not_covered
+    assert result.report["memory"]["optimizer"] >= 4 * 16384**2 * 8 / 2

@@ -7,13 +7,15 @@ import pytest
 
 from dryfit.diagnosis.catalogue import CAUSES
 
+WITHOUT_OPTIONS = [name for name in CAUSES if name != "out-of-memory"]
 
-@pytest.mark.parametrize("name", CAUSES)
+
+@pytest.mark.parametrize("name", WITHOUT_OPTIONS)
 def test_the_faulty_example_gets_its_cause(name, check):
     assert check(CAUSES[name].faulty).finding["cause"] == name
 
 
-@pytest.mark.parametrize("name", CAUSES)
+@pytest.mark.parametrize("name", WITHOUT_OPTIONS)
 def test_the_fixed_example_fits(name, check):
     result = check(CAUSES[name].fixed)  # some examples need no model
     result.assert_clean("fits" if result.coverage["steps"] else "partial")

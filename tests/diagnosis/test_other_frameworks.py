@@ -256,7 +256,7 @@ PROGRAMS = {
 
 
 def test_every_cause_is_here():
-    assert set(PROGRAMS) == set(CAUSES)
+    assert {*PROGRAMS, "out-of-memory"} == set(CAUSES)  # only PyTorch has a forecast
 
 
 @pytest.mark.parametrize("cause", PROGRAMS)

@@ -137,7 +137,7 @@ FIRST_LINE = {
 
 
 def test_every_cause_is_tested():
-    assert {*CASES, "silent-broadcast"} == set(CAUSES)
+    assert {*CASES, "silent-broadcast", "out-of-memory"} == set(CAUSES)
 
 
 @pytest.mark.parametrize("name", CASES)

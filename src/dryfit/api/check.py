@@ -25,6 +25,7 @@ def check(
     allow_write: AnyPath | Iterable[AnyPath] = (),
     guard: str = "auto",
     seed: int = 0,
+    device_memory: str | int | None = None,
     quiet: bool = False,
 ) -> Report:
     """Rehearse a training script or notebook, as `dryfit check` does, and return the report.
@@ -39,7 +40,14 @@ def check(
     destinations = files.usable(several(report))
     pictures = files.show_pictures(destinations)
     options = Options(
-        time_limit, full, several(allow_write), guard, several(ignore), pictures, seed
+        time_limit,
+        full,
+        several(allow_write),
+        guard,
+        several(ignore),
+        pictures,
+        seed,
+        device_memory,
     )
     outcome = run_check(words[module:], module, options, Live(sys.stderr, sys.stderr, quiet=quiet))
     result = finish(outcome, destinations, strict=strict)

@@ -28,6 +28,7 @@ def fix(
     allow_write: AnyPath | Iterable[AnyPath] = (),
     guard: str = "auto",
     seed: int = 0,
+    device_memory: str | int | None = None,
     quiet: bool = False,
 ) -> Report:
     """Find a patch and prove it, as `dryfit fix` does. It takes every option of `check`.
@@ -42,7 +43,14 @@ def fix(
     destinations = files.usable(several(report))
     pictures = files.show_pictures(destinations)
     options = Options(
-        time_limit, full, several(allow_write), guard, several(ignore), pictures, seed
+        time_limit,
+        full,
+        several(allow_write),
+        guard,
+        several(ignore),
+        pictures,
+        seed,
+        device_memory,
     )
     live = Live(sys.stderr, sys.stderr, quiet=quiet)
     outcome = run_fix(words[module:], module, options, live, write=write, unsafe=unsafe).outcome

@@ -47,6 +47,7 @@ def rehearse(
     *,
     full: bool,
     seed: int,
+    device_memory: int | None,
     ignore: Sequence[str],
     pictures: bool,
     is_known: Callable[[Failure], object] = lambda _: False,
@@ -56,24 +57,31 @@ def rehearse(
     def is_enough(record: RunRecord) -> bool:
         return record.lead.failure is not None and bool(is_known(record.lead.failure))
 
-    plan = _first_plan(full, seed)
+    plan = _first_plan(full, seed, device_memory)
     doubted, shortened, allowance, started = None, False, None, time.monotonic()
     for remaining in reversed(range(_MOST_ATTEMPTS)):
         record = _attempt(launcher, plan, live, interruption, allowance, is_enough, pictures)
-        from dryfit.checking import retry
+        from dryfit.checking import hardware, retry
         from dryfit.checking.judgement import Judgement
         from dryfit.checking.verdict import Ended, conclude
 
         may_go_on = remaining and not interruption.reason and not is_enough(record)
-        if may_go_on and record.is_deadlocked and not plan.computes_all:
+        can_compute = not hardware.lacks_weights(record)
+        if may_go_on and can_compute and record.is_deadlocked and not plan.computes_all:
             # Their weights differ, so ranks can take different branches, as real ones would not.
             plan = dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
             live.say("the ranks were waiting for each other; running them again in step")
             continue
         try:
             judgement = Judgement(record, plan)
+            is_unexplained = may_go_on and judgement.crash is None
+            if is_unexplained and (with_gpu := hardware.plan_with_a_gpu(record, plan)):
+                plan = with_gpu
+                live.say("the script may need a GPU; running it again with a stand-in")
+                continue
             progress, doubt = record.trainer.progress, judgement.doubt
             following = retry.next_plan(plan, *doubt, progress) if doubt else None
+            following = following if can_compute or progress.shortened_passes else None
             if doubt is None or following is None or not may_go_on:
                 ended = Ended(interruption.reason, interruption.signalled, doubted, shortened)
                 outcome = conclude(record, judgement, ended, launcher.guard, ignore)
@@ -110,11 +118,13 @@ def _attempt(
     return record
 
 
-def _first_plan(full: bool, seed: int) -> Plan:
+def _first_plan(full: bool, seed: int, device_memory: int | None) -> Plan:
     budget = Budget(**json.loads(os.environ.get("DRYFIT_BUDGET", "{}")))  # private, for the tests
     if full:  # this is a real run, which may take as long as it takes
         budget = dataclasses.replace(budget, grace=math.inf)
-    return Plan(full=full, shorten=not full, budget=budget, seed=seed)
+    plan = Plan(full=full, shorten=not full, budget=budget, seed=seed)
+    # A forecast for a device should follow the path that the script would take on it.
+    return dataclasses.replace(plan, gpu=device_memory is not None, device_memory=device_memory)
 
 
 def _own_bug(record: RunRecord, guard: str, error: Exception) -> Outcome:

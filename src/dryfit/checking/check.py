@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dryfit.checking.attempts import Rehearsal, rehearse
 from dryfit.checking.interruption import Interruption, interruptible
+from dryfit.checking.sizes import bytes_in
 from dryfit.diagnosis.names import require_known
 from dryfit.errors import ScriptSyntaxError, UsageError
 from dryfit.findings import Coverage, Report
@@ -30,6 +31,7 @@ class Options:
     ignore: Sequence[str] = ()
     pictures: bool = False  # for an HTML report
     seed: int = 0
+    device_memory: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and not self.time_limit > 0:
@@ -37,6 +39,8 @@ class Options:
         if type(self.seed) is not int or not 0 <= self.seed < 2**32:
             raise UsageError(f"the seed must be a whole number from 0 to {2**32 - 1}")
         require_known(self.ignore)
+        if self.device_memory is not None:
+            bytes_in(self.device_memory)
 
 
 class Stage:
@@ -67,6 +71,7 @@ class Stage:
             self.interruption,
             full=options.full,
             seed=options.seed,
+            device_memory=bytes_in(options.device_memory) if options.device_memory else None,
             ignore=options.ignore,
             pictures=options.pictures,
             is_known=is_known,

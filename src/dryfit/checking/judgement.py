@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator
 
-from dryfit.checking import retry
+from dryfit.checking import hardware, retry
 from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
@@ -20,7 +20,7 @@ from dryfit.wording import counted
 
 class Judgement:
     def __init__(self, record: RunRecord, plan: Plan) -> None:
-        self._record = record
+        self._record, self.plan = record, plan
         self._base = record.case()
         self.crash: Candidate | None = None
         self.causes: dict[Finding, Candidate] = {}  # what `findings` made each finding from
@@ -84,6 +84,8 @@ class Judgement:
             silent = [diagnose.overflowing(base, overflow) for overflow in process.all(Overflow)]
             silent += [v for trace in process.all(Trace) for v in diagnose.suspicious(base, trace)]
             yield from ((v, diagnose.finding_of(v, "warning")) for v in silent if v is not None)
+        if excess := hardware.excess_of_memory(self._record, self.plan.device_memory):
+            yield excess, diagnose.finding_of(excess, "warning")
 
     def _is_ignored(self, candidate: Candidate, ignored: Collection[str]) -> bool:
         return candidate.cause.name in {*ignored, *_ignored_by_comment(candidate.case, candidate)}

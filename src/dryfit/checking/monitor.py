@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dryfit.checking import retry
+from dryfit.checking import hardware
 from dryfit.checking.forecast import Forecast
 from dryfit.checking.interruption import Interruption
 from dryfit.checking.run_record import RunRecord
@@ -77,7 +78,8 @@ class Monitor:
             left,
             searching=failure is not None,
         )
-        if (left or 0) > budget.long_wait and self._forecast.waits_for_data and not self._advised:
+        is_slow = (left or 0) > budget.long_wait and self._forecast.waits_for_data
+        if is_slow and not self._advised and not hardware.lacks_weights(record):
             self._advised = True
             self._live.loading_is_slow(left or 0)
         if progress.steps != self._steps:

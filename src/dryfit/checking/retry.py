@@ -19,11 +19,21 @@ def is_trusted(failure: Failure, candidate: Candidate | None, plan: Plan | None 
         return True
     if failure.stage in ("sample", "batching") and not failure.moment.epoch:
         return True  # the data was laid out before the model had a say
+    if candidate is not None and candidate.cause.name == "label-range" and _has_exact_ids(failure):
+        return True
     if candidate is None or _depends_on_values(failure, candidate):
         return False
     number = failure.moment.number
     computed = plan is not None and any(low < number <= high for low, high in plan.compute)
     return failure.settled or (computed and plan is not None and not plan.shorten)
+
+
+def _has_exact_ids(failure: Failure) -> bool:
+    """Whatever a router chose on the way, neither these ids nor their limit came of it."""
+    op = failure.op
+    if op is None or not op.attrs.has_limit or op.id_input.learned or not op.id_input.fed:
+        return False
+    return op.kind == "loss" or any(tensor.role == "parameter" for tensor in op.inputs)
 
 
 def _depends_on_values(failure: Failure, candidate: Candidate) -> bool:

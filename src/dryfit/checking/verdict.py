@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from dryfit.checking import coverage
+from dryfit.checking import coverage, hardware
 from dryfit.checking.judgement import Judgement
 from dryfit.checking.run_record import RunRecord
 from dryfit.diagnosis.catalogue import CAUSES
@@ -45,9 +45,11 @@ def conclude(
     findings, progress, case = judgement.findings(ignored), record.progress, record.case()
     verdict, reason, shown = _verdict(record, judgement, ended)
     failure, has_finished = record.failure, verdict == "fits" or reason == _NO_MODEL
+    could_compute = verdict in ("fits", "partial") and not hardware.lacks_weights(record)
     left_out = [
         *([reason] if reason else []),
-        *(coverage.stood_in(progress) if verdict in ("fits", "partial") else ()),
+        *hardware.left_out(record, verdict, judgement.plan),
+        *(coverage.stood_in(progress) if could_compute else ()),
         *coverage.left_out(progress, ended=has_finished),
         *coverage.unreached(case, () if has_finished else failure.at if failure else progress.at),
         *record.gaps,
@@ -59,7 +61,13 @@ def conclude(
     covered = Coverage(
         progress.steps, progress.computed, progress.samples, guard, tuple(dict.fromkeys(left_out))
     )
-    report = Report(verdict, findings, covered, coverage.data_summary(progress))
+    report = Report(
+        verdict,
+        findings,
+        covered,
+        coverage.data_summary(progress),
+        memory=hardware.forecast(record),
+    )
     unread = progress.unread != 0 or not progress.steps or progress.samples == 0
     return Outcome(
         report,

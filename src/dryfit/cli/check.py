@@ -23,6 +23,7 @@ from dryfit.report.live import Live
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop then, and report.")
 @click.option("--full", is_flag=True, help="Compute every step.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Start unseeded generators from N.")
+@click.option("--device-memory", metavar="SIZE", help="Warn if a step needs more, as in 24GB.")
 @click.option("--allow-write", multiple=True, metavar="PATH", help="Let the script write there.")
 @click.option(
     "--guard",

@@ -31,6 +31,7 @@ CAUSE_NAMES = (
     "target-shape",
     "silent-broadcast",
     "shape-mismatch",
+    "out-of-memory",
     "non-finite-sample",
     "sample-error",
 )

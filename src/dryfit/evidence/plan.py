@@ -40,6 +40,8 @@ class Budget:
     traced: int = 3_000
     traced_for_ids: int = 12_000  # where the graph has a data-only part to be tested
 
+    parameters: int = 200_000_000  # with more than these, a PyTorch model's weights are hollow
+
     # The search for offenders.
     endless_stream: float = 8.0  # is read for this long after the last file that was new
     header_search: float = 20.0
@@ -75,6 +77,8 @@ class Plan:
     real: bool = False  # real training, which is only watched
     budget: Budget = Budget()
     seed: int = 0
+    gpu: bool = False  # where there is none, all who ask are told that there is one
+    device_memory: int | None = None  # in bytes
 
     @property
     def computes_all(self) -> bool:

@@ -146,6 +146,56 @@ class Gap:
 
 
 @dataclass(frozen=True, slots=True)
+class NoGpu:
+    """The script, or a library of its, asked for a GPU and was told that there is none."""
+
+    asked_by_script: bool
+
+
+@dataclass(frozen=True, slots=True)
+class HollowWeights:
+    """The model is too large to be given its weights, so no step can be computed."""
+
+
+@dataclass(frozen=True, slots=True)
+class RealWeights:
+    """The script uses a framework whose weights cannot be stood in for."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryUse:
+    """The bytes of tensors that are alive at one instant."""
+
+    weights: int
+    gradients: int
+    optimizer: int
+    activations: int
+
+    @property
+    def fixed(self) -> int:
+        """What a smaller batch would leave as it is."""
+        return self.weights + self.gradients + self.optimizer
+
+    @property
+    def total(self) -> int:
+        return self.fixed + self.activations
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryNeed:
+    """The step with the largest batch so far. It replaces the earlier ones of its `series`."""
+
+    series: int
+    instants: tuple[MemoryUse, ...]
+    moment: Moment
+    batch: Batch
+
+    @property
+    def peak(self) -> MemoryUse:
+        return max(self.instants, key=lambda use: use.total)
+
+
+@dataclass(frozen=True, slots=True)
 class Sources:
     """The text of the user's modules and of the settings files that they read."""
 

@@ -18,14 +18,22 @@ Adapters = dict[str, tuple[str, ...]]
 
 # The imported module, and the adapters' modules, each with an `install(session, module)`.
 REHEARSING: Adapters = {
-    "torch": ("torch.operators", "torch.modules", "torch.loaders", "torch.threads"),
+    "torch": (
+        "torch.operators",
+        "torch.modules",
+        "torch.loaders",
+        "torch.threads",
+        "torch.large.weights",
+        "torch.sharding",
+    ),
     "tensorflow": (
         "tensorflow.operators",
         "tensorflow.functions",
         "tensorflow.datasets",
         "tensorflow.sessions",
+        "real_weights",
     ),
-    "jax": ("jax.operators", "jax.functions"),
+    "jax": ("jax.operators", "jax.functions", "real_weights"),
     "keras": ("keras.layers", "keras.training"),
     "tf_keras": ("keras.layers", "keras.legacy"),
     "einops": ("einops",),

@@ -41,6 +41,7 @@ class Seeds:
     def _fix_torch(self, torch: Any) -> None:
         generator = torch.default_generator
         generator.manual_seed(self._seed)
+        torch.cuda.manual_seed_all(self._seed)  # put off until CUDA starts, if it ever does
         seeders = ((torch, "manual_seed"), (torch.random, "manual_seed"))
         self._follow("torch", lambda: generator.get_state().tolist(), *seeders)
 

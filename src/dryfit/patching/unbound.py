@@ -27,3 +27,16 @@ def stand_in(module: Any, name: str, call: Callable[..., Any]) -> Callable[..., 
     functools.update_wrapper(replacement, getattr(module, name))
     replacement.__module__, replacement.__name__ = module.__name__, name
     return replacement
+
+
+def constructed_by(native: type, construct: Callable[..., Any]) -> type:
+    """For a native class, whose constructor cannot be wrapped. It still serves in `isinstance`."""
+
+    class Kind(type):
+        def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+            return construct(*args, **kwargs)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, native)
+
+    return Kind(native.__name__, (), {"__module__": native.__module__, "__doc__": native.__doc__})

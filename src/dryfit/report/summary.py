@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterable
 
 from dryfit.evidence.writes import RealWrites
-from dryfit.findings import Coverage
-from dryfit.wording import counted
+from dryfit.findings import Coverage, Memory
+from dryfit.report.phrases import sample_name, when_text
+from dryfit.wording import bytes_text, counted
 
 
 def work_text(covered: Coverage) -> str:
@@ -18,6 +19,16 @@ def work_text(covered: Coverage) -> str:
     return (
         f"{read} {steps}: {covered.steps_computed:,} computed in full, and {replayed:,} in which"
         " the arithmetic on the weights was skipped."
+    )
+
+
+def memory_text(memory: Memory) -> str:
+    parts = ("weights", "gradients", "optimizer", "activations")
+    shares = ", ".join(f"{part} {bytes_text(getattr(memory, part))}" for part in parts)
+    first = f" Its largest sample is {sample_name(memory.samples[0])}." if memory.samples else ""
+    return (
+        f"the forecast is {bytes_text(memory.peak)} {when_text(memory.when)}: {shares}.{first}"
+        " It leaves out the CUDA context, kernel workspaces and fragmentation."
     )
 
 

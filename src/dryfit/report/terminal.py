@@ -13,7 +13,7 @@ from dryfit.evidence.writes import RealWrites
 from dryfit.findings import Finding, Operand, Report
 from dryfit.report import phrases
 from dryfit.report.outcome import Outcome
-from dryfit.report.summary import work_text, writes_text
+from dryfit.report.summary import memory_text, work_text, writes_text
 from dryfit.report.text import WIDEST, encodable, printable, wrap
 from dryfit.wording import counted, shape_text
 
@@ -46,6 +46,8 @@ def _lines_of(outcome: Outcome, width: int) -> Iterator[Text]:
     for finding in report.findings:
         yield from finding_lines(finding, outcome.sources, width)
         yield Text()
+    if report.memory is not None:
+        yield from wrapped("memory: ", "bold", memory_text(report.memory), width)
     work = f"{work_text(report.coverage)} {writes_text(outcome.writes or RealWrites())}"
     yield from verdict_lines(report, work, width)
 

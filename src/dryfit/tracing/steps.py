@@ -118,7 +118,7 @@ class Steps:
 
     def mark_guessed(self) -> None:
         if self.current is not None:
-            self.current.guessed = True
+            self.current.guessed, self.faithful = True, False
 
     def mark_pass_shortened(self) -> None:
         self.faithful = False

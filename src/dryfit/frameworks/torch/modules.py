@@ -19,6 +19,7 @@ from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.private import is_built_in_container
 from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.frameworks.torch.layers import ModuleLayers, weight_of
+from dryfit.frameworks.torch.memory.forecast import Forecast
 from dryfit.frameworks.torch.stepping import StepFinder
 from dryfit.tracing import frames
 from dryfit.tracing.graph import arrays
@@ -35,6 +36,7 @@ def install(session: Session, _: Any) -> None:
     session.recorder.recognisers.append(modules.recognise)
     session.recorder.running_layer = modules.running_layer
     modules.gradients.install()
+    modules.forecast.install()
     ranks.Ranks(session, modules.gradients).install()
 
 
@@ -50,6 +52,7 @@ class Modules:
         self._main_thread = threading.main_thread().ident
         self._has_guessed = self._has_computed_again = False
         self.gradients = Gradients(session, self._parameters)
+        self.forecast = Forecast(session, self.gradients)
 
     def call(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         session = self._session
@@ -94,6 +97,7 @@ class Modules:
         if torch.is_grad_enabled() and self.gradients.updates(parameters):
             self._session.steps.mark_training()
         self._hollow.enter(step, module, inputs, self.gradients.state_of_weights)
+        self.forecast.enter(step, module, inputs)
         return step
 
     def _hollowly(self, step: Step, call: Callable[[], Any]) -> Any:
@@ -104,7 +108,7 @@ class Modules:
         try:
             return call()
         except Exception as error:
-            if not step.guessed or rewind is None:
+            if not step.guessed or rewind is None or self._hollow.lacks_weights:
                 raise
             first = error
         finally:

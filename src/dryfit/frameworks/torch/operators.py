@@ -13,7 +13,8 @@ from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from dryfit.frameworks.torch import private
-from dryfit.frameworks.torch.devices import MOVES, CpuFallback
+from dryfit.frameworks.torch.gpu.ids import TAKES_IDS, fail_on_cpu_first
+from dryfit.frameworks.torch.gpu.moves import MOVES, WHEREABOUTS, Moves
 from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.calls import READS
 from dryfit.frameworks.torch.hollow.signatures import tensors_in
@@ -24,22 +25,19 @@ from dryfit.tracing.graph.recorder import Call
 from dryfit.tracing.session import Session
 
 _TRACED_PROPERTIES = frozenset(("T", "mT", "data"))
+_CREATES = frozenset(("empty", "zeros", "rand", "randn"))
 _UNTRACED = frozenset(
     "size dim numel is_floating_point is_complex is_contiguous stride element_size __len__ "
     "__hash__ backward grad _set_grad_enabled _record_function_enter_new "
     "_record_function_exit._RecordFunction".split()
 )
-_TAKES_IDS = frozenset(
-    "embedding embedding_bag one_hot cross_entropy nll_loss gather take_along_dim index_select "
-    "scatter scatter_ scatter_add scatter_add_ index_add index_add_ __getitem__ __setitem__".split()
-)
 
 
 def install(session: Session, _: Any) -> None:
     session.patches.after_import("torch._dynamo", functools.partial(_compile_nothing, session))
-    fallback = CpuFallback(session)
-    fallback.install()
-    tracer = Tracer(session, fallback)
+    moves = Moves(session)
+    moves.install()
+    tracer = Tracer(session, moves)
     for kind in (torch.ScriptMethod, torch.jit.ScriptFunction):
         session.patches.wrap(kind, "__call__", tracer.call_scripted)
     tracer.__enter__()
@@ -52,11 +50,11 @@ def _compile_nothing(session: Session, dynamo: Any) -> None:
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, session: Session, fallback: CpuFallback) -> None:
+    def __init__(self, session: Session, moves: Moves) -> None:
         super().__init__()
         self._session = session
         self._recorder = session.recorder
-        self._fallback = fallback
+        self._moves = moves
         self._hollow = HollowSteps.of(session)
 
     def __torch_function__(
@@ -72,16 +70,18 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             if name == "grad" and self._hollow.active:
                 return self._gradient_of(args[0])
             if name not in _TRACED_PROPERTIES:
+                if self._moves.pretends and name in WHEREABOUTS:
+                    return self._moves.whereabouts(name, function, args[0])
                 return function(*args)
         elif name in _UNTRACED:
             return function(*args, **kwargs)
         elif name == "__set__":
             return None if self._would_spoil_a_weight(function, *args) else function(*args)
-        if name in MOVES or "device" in kwargs:
-            function, args, kwargs = self._fallback.rewrite(name, function, args, kwargs)
+        if name in MOVES or (kwargs and ("device" in kwargs or "pin_memory" in kwargs)):
+            function, args, kwargs = self._moves.rewrite(name, function, args, kwargs)
         try:
-            if name in _TAKES_IDS:
-                _fail_on_cpu_first(function, args, kwargs)
+            if name in TAKES_IDS:
+                fail_on_cpu_first(name, function, args, kwargs)
             result, is_hollow = self._run(function, name, args, kwargs)
         except Exception as error:
             if not self._recorder.in_whole_layer:
@@ -96,7 +96,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         if self._hollow.active and (is_hollow or self._is_mid_step(args)):
             is_one = isinstance(result, Tensor) and result.layout is torch.strided
             if not is_one or result.is_cpu:  # on a GPU, memory that is kept is really taken
-                size = result.nbytes if is_one else 0
+                is_free = is_hollow and self._hollow.lacks_weights  # it lies in the arena
+                size = result.nbytes if is_one and not is_free else 0
                 self._hollow.computed_elements += 0 if is_hollow else size // 4
                 noted = (name, args, kwargs, result)
                 self._hollow.backlog.add(name, size, sys._getframe(1), self._record, noted)
@@ -115,6 +116,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         """The result, and whether the call was given anything hollow."""
         hollow, recorder = self._hollow, self._recorder
         if not hollow.has_been_active or (recorder.thread.paused and not recorder.in_whole_layer):
+            if name in _CREATES:
+                hollow.before_creating(args)
             return function(*args, **kwargs), False
         tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
         found = [*map(marks.mark_of, tensors)]
@@ -181,21 +184,3 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             return indexing
         self._recorder.record(indexing, [region])
         return Call("assignment", "assign", [region, *arrays.arrays_in(value)])
-
-
-def _fail_on_cpu_first(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-    """On a GPU a bad id trips an assert that names nothing and ruins the context."""
-    if not any(isinstance(a, Tensor) and _needs_id_check(a) for a in args):
-        return
-    name = function.__name__.replace("setitem", "getitem")
-    call = translate(name, args[:2] if name == "__getitem__" else args, kwargs)
-    ids = arrays.ids_of(call.inputs[call.kind == "loss"]) if call.attrs.has_limit else None
-    if ids is not None and ids.outside(call.attrs.limit, call.attrs.allowed):
-        leaves, layout = private.tree_flatten((args, dict(kwargs)))
-        moved = [a.detach().cpu().clone() if torch.is_tensor(a) else a for a in leaves]
-        cpu_args, cpu_kwargs = private.tree_unflatten(moved, layout)
-        function(*cpu_args, **cpu_kwargs)
-
-
-def _needs_id_check(tensor: Any) -> bool:
-    return not (tensor.is_cpu or tensor.is_meta)

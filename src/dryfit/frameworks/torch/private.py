@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
@@ -37,6 +38,8 @@ T = TypeVar("T")
 COMPILER_CONTEXT_MAKER = "eval_frame._optimize"
 RESTART, NEXT_INDEX = "_reset", "_next_index"  # methods of a `LoaderIterator`
 COMPILED_PREFIX = "_orig_mod."
+CONVERSION = "_apply"  # the method behind a module's `to`, `half` and `to_empty`
+THREAD_START = (threading.Thread, "_bootstrap_inner")  # modes are kept for each thread
 
 # Inside this, reading a tensor's shape does not go through the tracer.
 untraced = torch._C.DisableTorchFunction

@@ -5,6 +5,7 @@ One rank's computed step is another's hollow one, so no collective may lie in wh
 
 from __future__ import annotations
 
+from inspect import signature
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from dryfit.evidence.run import Gap
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.gradients import Gradients
+from dryfit.frameworks.torch.memory.spread import Spread
 from dryfit.tracing.session import Session
 
 _UNSYNCHRONISED = Gap("the exchange of gradients between ranks; `--full` runs it")
@@ -48,8 +50,16 @@ class Ranks:
             return
         note_rank(self._session)
         self._session.patches.wrap(DistributedDataParallel, "forward", self._alone)
+        self._session.patches.wrap(DistributedDataParallel, "__init__", self._wrapping)
         for name in private.collectives():
             self._session.patches.wrap(torch.distributed.ProcessGroup, name, self._collective)
+
+    def _wrapping(self, original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Rank 0 would send all of its weights to the others."""
+        if self._gradients.hollow.lacks_weights and "init_sync" in signature(original).parameters:
+            kwargs["init_sync"] = False
+        original(wrapper, *args, **kwargs)
+        Spread.of(self._session).has_buckets = not wrapper.gradient_as_bucket_view
 
     def _alone(self, original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Without DDP's own forward pass, its backward pass exchanges nothing either."""

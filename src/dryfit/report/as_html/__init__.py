@@ -10,7 +10,7 @@ from dryfit.report.as_html.finding import finding_card
 from dryfit.report.as_html.markup import Content, Markup, prose, tag
 from dryfit.report.as_html.spread import spread_card
 from dryfit.report.outcome import Outcome
-from dryfit.report.summary import work_text, writes_text
+from dryfit.report.summary import memory_text, work_text, writes_text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEANINGS = {
@@ -42,6 +42,7 @@ def render(outcome: Outcome) -> str:
         _traceback(outcome.traceback),
         spread_card(report.data),
         _gaps(report.coverage),
+        tag("p", f"Memory: {memory_text(report.memory)}") if report.memory else None,
         outcome.writes and tag("p", f"{work_text(report.coverage)} {writes_text(outcome.writes)}"),
     )
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"

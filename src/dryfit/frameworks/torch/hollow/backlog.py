@@ -31,6 +31,7 @@ class Backlog:
     def __init__(self, session: Session) -> None:
         self.running = self._outermost = Running(None, Caller())
         self.has_new_path = False
+        self.keeps_nothing = False  # while memory is measured, tensors must die on time
         self._session, self._recorder = session, session.recorder
         self._starts: SideTable[Caller] = SideTable()  # of the chains of calls in each module
         self._current: list[Noted] = []
@@ -70,7 +71,7 @@ class Backlog:
         self._bytes += size
         if self._bytes > _MOST_BYTES // (_EARLIER_STEPS + 1):
             self._earlier.clear()
-        if self._bytes > _MOST_BYTES or len(self._current) > _MOST_OPERATIONS:
+        if self.keeps_nothing or self._bytes > _MOST_BYTES or len(self._current) > _MOST_OPERATIONS:
             self.catch_up()
 
     def has_just_made(self, values: tuple[Any, ...]) -> bool:

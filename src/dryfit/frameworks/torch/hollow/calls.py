@@ -112,7 +112,10 @@ class HollowCalls:
             *args, **kwargs
         )
         is_cheap = is_small and not spares_weights and not self.builds_graph
-        if name in READS or is_doubtful or is_cheap:
+        if is_doubtful:
+            with private.without_modes():
+                return self._run_watched(compute, function, args, kwargs, tensors, [])
+        if name in READS or is_cheap:
             return self._run_watched(compute, function, args, kwargs, tensors, tensors[:writes])
         if name in recurrent.NAMES and (outputs := recurrent.skip(args, tensors)):
             return outputs

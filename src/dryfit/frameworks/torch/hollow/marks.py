@@ -28,9 +28,12 @@ SMALL = 16_384
 _NOISE_LENGTH = 65_521  # a prime, so that rows of any usual width differ
 _fills = itertools.count()
 
+allocate = torch.empty_strided  # a large model has its own way: see `large/arena.py`
+
 
 def install() -> None:
     torch.UntypedStorage.dryfit_mark = EXACT
+    torch.UntypedStorage.dryfit_in_arena = False  # where it has its stand-in values already
 
 
 def mark_of(tensor: Any) -> int:
@@ -91,7 +94,7 @@ class Outline(NamedTuple):
 
     def make(self, mark: int = EMPTY) -> Any:
         shape, strides, dtype, device = self
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+        tensor = allocate(shape, strides, dtype=dtype, device=device)
         tensor.untyped_storage().dryfit_mark = mark
         return tensor
 
@@ -116,12 +119,19 @@ def fill(tensor: Any) -> None:
     if mark < EMPTY or mark == POOLED_AND_FILLED:
         return
     storage = tensor.untyped_storage()
+    if storage.dryfit_in_arena:
+        return
     storage.dryfit_mark = POOLED_AND_FILLED if mark == POOLED else DERIVED
     with private.unobserved():
         flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
         if mark == GRADIENT or not tensor.is_floating_point():
             flat.zero_()  # an index of 0 fits every table
-            return
+        else:
+            fill_with_noise(flat)
+
+
+def fill_with_noise(flat: Any) -> None:
+    with private.unobserved():
         start, count = next(_fills) * 7919 % _NOISE_LENGTH, len(flat)
         noise, rest = _noise()[start : start + _NOISE_LENGTH], count % _NOISE_LENGTH
         flat[count - rest :] = noise[:rest]

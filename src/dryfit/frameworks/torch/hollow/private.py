@@ -20,6 +20,7 @@ _hooks_of = operator.itemgetter(
 )
 
 broadcast = torch._C._infer_size
+without_modes = torch._C._DisableTorchDispatch
 is_autocasting = torch._C._is_any_autocast_enabled
 
 
@@ -35,6 +36,21 @@ class DispatchMode:
         torch._C._pop_torch_dispatch_stack(None)
 
 
+def slide_under(mode: DispatchMode) -> None:
+    """Enter a mode as if before all the others, so that it outlasts them."""
+    depth = torch._C._len_torch_dispatch_stack()
+    above = [torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)]
+    for each in (mode, *reversed(above)):
+        torch._C._push_on_torch_dispatch_stack(each)
+
+
+def take_out(mode: DispatchMode) -> None:
+    depth = torch._C._len_torch_dispatch_stack()
+    for each in reversed([torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)]):
+        if each is not mode:
+            torch._C._push_on_torch_dispatch_stack(each)
+
+
 @contextmanager
 def unobserved() -> Iterator[None]:
     """No mode sees what is done inside, nor does autograd."""
@@ -48,7 +64,11 @@ def unobserved() -> Iterator[None]:
 
 
 def autocast_state() -> Any:
-    return is_autocasting() and (torch.get_autocast_cpu_dtype(), torch.get_autocast_gpu_dtype())
+    if not is_autocasting():
+        return False
+    if hasattr(torch, "get_autocast_dtype"):  # the older two warn on each call, which is slow
+        return torch.get_autocast_dtype("cpu"), torch.get_autocast_dtype("cuda")
+    return torch.get_autocast_cpu_dtype(), torch.get_autocast_gpu_dtype()
 
 
 def is_composite(op: Any) -> bool:

@@ -31,6 +31,8 @@ class HollowSteps:
     def __init__(self, session: Session) -> None:
         self.active = False  # this step is hollow, as is all that runs until the next one
         self.has_been_active = False
+        self.lacks_weights = False  # they are hollow too, so no step can be computed
+        self.before_creating: Callable[[Any], None] = lambda _: None  # a tensor, from its sizes
         self.is_novel = False  # this step is computed for what is new in it
         self.latest_batch: object = None  # when a model was last called
         self.always_builds_graph = False
@@ -59,7 +61,7 @@ class HollowSteps:
         return hollow
 
     def compute_all(self, reason: str) -> None:
-        if not self._computes_all and not self._session.plan.computes_all:
+        if not (self._computes_all or self._session.plan.computes_all or self.lacks_weights):
             self._session.output.journal.write(Notice(f"computing every step in full: {reason}"))
         self._computes_all = True
 
@@ -89,7 +91,7 @@ class HollowSteps:
         self._novel_steps += is_novel
         self._owes_a_computed_step = False
         is_affordable = is_novel and self._novel_steps <= _MOST_NOVEL_STEPS
-        self.active = not (step.forced or self._computes_all or is_affordable)
+        self.active = self.lacks_weights or not (step.forced or self._computes_all or is_affordable)
         self.is_novel = is_affordable
         if not self.active:
             self._threads.restore()
@@ -98,6 +100,7 @@ class HollowSteps:
         loaded = sum(math.prod(field.shape) for field in step.delivery.batch.fields)
         self._threads.suit_hollow_step(abs(loaded) + self.computed_elements)
         self.computed_elements = 0
-        self.has_been_active, steps.faithful = True, False
+        self.has_been_active = True
+        steps.faithful &= self.lacks_weights  # no retry can tell, so only a guess casts doubt
         self.calls.builds_graph = self.always_builds_graph or self._owes_a_graph
         self._owes_a_graph &= not torch.is_grad_enabled()

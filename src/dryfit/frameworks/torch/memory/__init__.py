@@ -1,0 +1,1 @@
+"""Forecast the memory that training takes, from the tensors that a few hollow steps allocate."""
