@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from dryfit.checking import retry
-from dryfit.checking import hardware
+from dryfit.checking import hardware, retry
 from dryfit.checking.forecast import Forecast
 from dryfit.checking.interruption import Interruption
 from dryfit.checking.run_record import RunRecord
