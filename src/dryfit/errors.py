@@ -11,6 +11,10 @@ class UsageError(ValueError):
 class ScriptSyntaxError(ValueError):
     """The script is not valid Python, so nothing was run."""
 
+    def __init__(self, path: str, line: int, message: str) -> None:
+        super().__init__(f"{path}:{line}: {message}")
+        self.path, self.line, self.message = path, line, message
+
 
 def is_debugging() -> bool:
     return bool(os.environ.get("DRYFIT_DEBUG"))

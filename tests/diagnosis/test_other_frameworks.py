@@ -251,6 +251,28 @@ PROGRAMS = {
         build().load_weights("model.weights.h5")
         """,
     ),
+    "non-finite-sample": (
+        JAX,
+        """
+        x = np.log(np.arange(64, dtype="float32").reshape(32, 2) % 50)  # here
+        train(nn.Dense(1), optax.l2_loss, [(rows, ones(4, 1)) for rows in np.split(x, 8)])
+        """,
+    ),
+    "sample-error": (
+        TF,
+        """
+        prices = tf.data.Dataset.from_tensor_slices([-1.0 if i == 21 else i for i in range(40)])
+        rate = tf.Variable(1.0)
+        @tf.function
+        def step(batch):
+            tf.debugging.assert_non_negative(batch)  # here
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(rate * batch)
+            return tape.gradient(loss, rate)
+        for batch in prices.batch(4):
+            step(batch)
+        """,
+    ),
     "shape-mismatch": (JAX, "jnp.linspace(0, 1, 7) + jnp.ones(5)  # here"),
 }
 

@@ -8,8 +8,8 @@ from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.runs import diagnose
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.datasets import Dataset
-from dryfit.evidence import attributes
-from dryfit.evidence.data import Batch, Feed, Field, Row
+from dryfit.evidence import attributes, run
+from dryfit.evidence.data import Batch, Feed, Field, Row, Stain
 from dryfit.evidence.graph import Ids, Op, Place, Tensor
 from dryfit.evidence.run import Failure, Moment, Trace
 
@@ -121,11 +121,21 @@ CASES = {
         op("checkpoint", Tensor((16, 8), role="parameter"), Tensor((48, 8), role="saved"))
     ),
     "shape-mismatch": case(op("elementwise", Tensor((7,)), Tensor((5,)))),
+    "non-finite-sample": dataclasses.replace(
+        case(None, GOOD, message="the loss is nan"),
+        non_finite=run.NonFinite(
+            (Stain("batch[0]", "NaN"),), GOOD[-1:], True, run.Moment(), Batch(()), False
+        ),
+    ),
+    "sample-error": dataclasses.replace(
+        case(None, GOOD, error="KeyError", message="'Dog'"), tested=run.Tested(GOOD[-1:], True)
+    ),
 }
 # Where the first line to change is not the one that failed.
 FIRST_LINE = {
     "odd-sample": "loader",
     "ragged-batch": "loader",
+    "non-finite-sample": "loader",
     "batch-of-one": "loader",
     "label-range": "window",
     "stride-mismatch": "window",

@@ -133,6 +133,5 @@ def _own_bug(record: RunRecord, guard: str, error: Exception) -> Outcome:
     progress, failure = record.trainer.progress, record.failure
     reason = f"the diagnosis: dryfit itself failed with {error!r}"
     covered = Coverage(progress.steps, progress.computed, progress.samples, guard, (reason,))
-    return Outcome(
-        Report("inconclusive", coverage=covered), traceback=failure.traceback if failure else ""
-    )
+    report = Report("inconclusive", coverage=covered, error=record.error_of(failure))
+    return Outcome(report, traceback=failure.traceback if failure else "")

@@ -12,7 +12,7 @@ from dryfit.checking.interruption import Interruption, interruptible
 from dryfit.checking.sizes import bytes_in
 from dryfit.diagnosis.names import require_known
 from dryfit.errors import ScriptSyntaxError, UsageError
-from dryfit.findings import Coverage, Report
+from dryfit.findings import Coverage, Location, OtherError, Report
 from dryfit.launch.command import Command, resolve
 from dryfit.launch.launcher import Launcher
 from dryfit.report.live import Live
@@ -93,5 +93,6 @@ def run_check(words: Sequence[str], module: bool, options: Options, live: Live) 
 
 def not_run(error: ScriptSyntaxError, live: Live) -> Outcome:
     live.say(str(error))
-    report = Report("inconclusive", coverage=Coverage(not_covered=(f"everything: {error}",)))
-    return Outcome(report, ran=False)
+    cause = OtherError("SyntaxError", error.message, Location(error.path, error.line))
+    covered = Coverage(not_covered=(f"everything: {error}",))
+    return Outcome(Report("inconclusive", coverage=covered, error=cause), ran=False)

@@ -5,17 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator
 
-from dryfit.checking import hardware, retry
+from dryfit.checking import hardware, log_reading, retry
 from dryfit.checking.run_record import RunRecord
-from dryfit.diagnosis.runs import diagnose
+from dryfit.diagnosis.runs import diagnose, tested
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence.graph import Op
 from dryfit.evidence.plan import Plan
-from dryfit.evidence.run import Failure, Overflow, Progress, Swallowed, Trace
-from dryfit.findings import Finding
+from dryfit.evidence.run import Failure, NonFinite, Overflow, Progress, Swallowed, Tested, Trace
+from dryfit.findings import Finding, When
 from dryfit.source import comments
 from dryfit.wording import counted
+
+_NOT_YET_MET = "the run stopped before it met these samples; they failed when they were tried"
 
 
 class Judgement:
@@ -36,11 +38,10 @@ class Judgement:
                 elif candidate is not None:
                     self.doubt = (caught.failure, candidate)
         if (failure := record.failure) is not None:
-            candidate = diagnose.explain(
-                dataclasses.replace(self._base, failure=failure, tested=record.case(failure).tested)
-            )
+            case = dataclasses.replace(record.case(failure), troubles=self.troubles)
+            candidate = diagnose.explain(case)
             if retry.is_trusted(failure, candidate, plan):
-                self.crash = candidate
+                self.crash = log_reading.at_least_explained(case, candidate)
             else:
                 self.doubt = (failure, candidate)
 
@@ -60,7 +61,8 @@ class Judgement:
             sites = {(finding.cause, _site(op)) for op in ops}
             dropped = finding.severity == "warning" and self._is_ignored(candidate, ignored)
             if not dropped and not sites & explained:
-                found.setdefault((finding.cause, finding.change_at[:1]), finding)
+                kind = finding.samples[:1] if _NOT_YET_MET in finding.notes else None
+                found.setdefault((finding.cause, finding.change_at[:1], kind), finding)
                 self.causes[finding] = candidate
             explained |= sites
         return tuple(sorted(found.values(), key=lambda finding: finding.severity != "error"))
@@ -68,6 +70,10 @@ class Judgement:
     def _candidates(self) -> Iterator[tuple[Candidate, Finding]]:
         if self.crash is not None:
             yield self.crash, diagnose.finding_of(self.crash, "error")
+            for case in tested.other_kinds(self.crash.case, self._record.trainer.all(Tested)):
+                if (other := diagnose.explain(case)) is not None:
+                    finding = diagnose.finding_of(other, "warning", [_NOT_YET_MET])
+                    yield other, dataclasses.replace(finding, when=When())
         for caught, candidate, progress in self._swallowed:
             lost, total = (
                 progress.aborted.get(caught.site, 1),
@@ -83,9 +89,17 @@ class Judgement:
             process = self._record.processes[name]
             silent = [diagnose.overflowing(base, overflow) for overflow in process.all(Overflow)]
             silent += [v for trace in process.all(Trace) for v in diagnose.suspicious(base, trace)]
+            silent += [self._non_finite(base, found) for found in process.all(NonFinite)[-1:]]
             yield from ((v, diagnose.finding_of(v, "warning")) for v in silent if v is not None)
         if excess := hardware.excess_of_memory(self._record, self.plan.device_memory):
             yield excess, diagnose.finding_of(excess, "warning")
+
+    def _non_finite(self, base: Case, found: NonFinite) -> Candidate | None:
+        if not found.is_harmful or (self.crash and self.crash.cause.name == "non-finite-sample"):
+            return None
+        passed = Failure("", "", moment=found.moment, stage="step", batch=found.batch)
+        case = dataclasses.replace(base, failure=passed, non_finite=found)
+        return diagnose.explain(case, ["non-finite-sample"])
 
     def _is_ignored(self, candidate: Candidate, ignored: Collection[str]) -> bool:
         return candidate.cause.name in {*ignored, *_ignored_by_comment(candidate.case, candidate)}

@@ -14,7 +14,7 @@ from dryfit.diagnosis.runs import diagnose
 from dryfit.evidence import messages
 from dryfit.evidence.journal import Reader
 from dryfit.evidence.plan import Budget, Clock
-from dryfit.evidence.run import Failure, Notice
+from dryfit.evidence.run import Failure, Notice, Tested
 from dryfit.launch.child import Child
 from dryfit.report.live import Live
 
@@ -57,7 +57,8 @@ class Monitor:
         self._said: set[str] = set()
         self._forecast = Forecast(budget)
         self._steps, self._stepped_at = 0, now()
-        self._samples, self._read_at = 0, now()
+        self._read: object = None
+        self._read_at = now()
 
     def is_over(self) -> bool:
         record, budget, now = self._record, self._budget, self._now()
@@ -91,13 +92,17 @@ class Monitor:
             self._deadline = now + (budget.after_failure if failure else budget.after_success)
         if failure is not None and self._failed_at is None:
             self._failed_at, self._deadline = now, self._deadline if self._closing else None
-        if failure is not None and not self._announced and not self._closing:
+        # What the trials of samples find may change the diagnosis.
+        is_open = progress.trials is not None and not (
+            failure and failure.settled and lead.all(Tested)
+        )
+        if failure is not None and not (self._announced or self._closing or is_open):
             if now - (self._failed_at or now) > budget.before_announcing:
                 self._announced = True
                 with suppress(Exception):  # the final diagnosis will report its own trouble
                     self._announce(failure)
-        if failure is None or progress.samples != self._samples:
-            self._samples, self._read_at = progress.samples, now
+        if failure is None or (progress.samples, progress.trials) != self._read:
+            self._read, self._read_at = (progress.samples, progress.trials), now
         elif now - self._read_at > budget.stalled_search:
             return True
         late = self._deadline is not None and now > self._deadline

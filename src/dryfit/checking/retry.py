@@ -12,6 +12,7 @@ from dryfit.lineage.history import ancestors
 _FEWEST_REAL_STEPS = 3
 # These can come of values as easily as of shapes: an empty list of detections, say.
 _MAY_COME_OF_VALUES = ("shape-mismatch", "empty-sample", "batch-of-one")
+_OF_ANY_SAMPLE = ("key", "type", "dtype", "text")
 
 
 def is_trusted(failure: Failure, candidate: Candidate | None, plan: Plan | None = None) -> bool:
@@ -20,6 +21,8 @@ def is_trusted(failure: Failure, candidate: Candidate | None, plan: Plan | None 
     if failure.stage in ("sample", "batching") and not failure.moment.epoch:
         return True  # the data was laid out before the model had a say
     if candidate is not None and candidate.cause.name == "label-range" and _has_exact_ids(failure):
+        return True
+    if candidate is not None and _shows_in_the_samples(candidate):
         return True
     if candidate is None or _depends_on_values(failure, candidate):
         return False
@@ -34,6 +37,14 @@ def _has_exact_ids(failure: Failure) -> bool:
     if op is None or not op.attrs.has_limit or op.id_input.learned or not op.id_input.fed:
         return False
     return op.kind == "loss" or any(tensor.role == "parameter" for tensor in op.inputs)
+
+
+def _shows_in_the_samples(candidate: Candidate) -> bool:
+    """No amount of training makes good a missing key, another dtype or NaN."""
+    tested = candidate.case.tested
+    # One sample alone may set a record by chance.
+    is_plain = tested and tested.trait and (len(tested.rows) > 1 or tested.trait in _OF_ANY_SAMPLE)
+    return bool(is_plain) or candidate.cause.name == "non-finite-sample"
 
 
 def _depends_on_values(failure: Failure, candidate: Candidate) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dryfit.diagnosis.runs import datasets
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.data import Tally
+from dryfit.evidence.data import Origins, Tally
 from dryfit.evidence.gc_pause import collector_off
 from dryfit.evidence.graph import Shape
 from dryfit.evidence.journal import MemoryJournal, Reader
@@ -22,12 +22,14 @@ from dryfit.evidence.run import (
     Ending,
     Failure,
     Gap,
+    NonFinite,
     Progress,
     SampleFailure,
     Sources,
     Tested,
     Trace,
 )
+from dryfit.findings import OtherError
 from dryfit.source.project import Project
 
 if TYPE_CHECKING:
@@ -192,10 +194,20 @@ class RunRecord:
     def case(self, failure: Failure | None = None, name: str | None = None) -> Case:
         name = name or self.trainer_name
         datasets = functools.partial(self._datasets, name)
-        tests = self.processes[name].all(Tested) if failure else []
-        tested, project = tests[-1] if tests else None, self._project()
-        case = Case(failure or Failure("", ""), project, datasets, os.getcwd(), tested)
-        return dataclasses.replace(case, passed=self.processes[name].all(Trace))
+        process, project = self.processes[name], self._project()
+        case = Case(failure or Failure("", ""), project, datasets, os.getcwd())
+        case.passed = process.all(Trace)
+        if failure is not None:
+            case.tested = next((t for t in process.all(Tested)[::-1] if not t.failure), None)
+            case.non_finite = next(reversed(process.all(NonFinite)), None)
+            case.origins = next(iter(process.all(Origins)), None)
+        return case
+
+    def error_of(self, failure: Failure | None) -> OtherError | None:
+        if failure is None:
+            return None
+        at = self.case().location(failure.at[0]) if failure.at else None
+        return OtherError(failure.error, failure.message, at)
 
     def _project(self) -> Project:
         if self._parsed is None or self._parsed.files != self.sources:

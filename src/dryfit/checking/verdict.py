@@ -66,6 +66,7 @@ def conclude(
         findings,
         covered,
         coverage.data_summary(progress),
+        error=record.error_of(failure or ended.doubted) if verdict == "inconclusive" else None,
         memory=hardware.forecast(record),
     )
     unread = progress.unread != 0 or not progress.steps or progress.samples == 0

@@ -29,6 +29,7 @@ class Diagnosis:
     alternatives: tuple[str, ...] = ()
     explains: Op | None = None  # an earlier operation that is part of the same fault
     severity: Severity = "error"
+    certain: bool = True
     repairs: Sequence[Repair] = ()  # best first
 
     def as_finding(self, cause: str) -> Finding:
@@ -46,6 +47,7 @@ class Diagnosis:
             operands=(),
             samples=tuple(self.samples),
             samples_complete=self.samples_complete,
+            certain=self.certain,
         )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from dryfit.evidence import attributes, data, graph, run
 from dryfit.evidence.columns import Column, RowBlock
 from dryfit.evidence.data import Field, Row
-from dryfit.evidence.graph import Ids
+from dryfit.evidence.graph import Ids, Place
 
 _CLASSES: dict[str, Any] = {
     name: value
@@ -66,7 +66,8 @@ def _objects_in(value: Any) -> Iterator[object]:
 def _flatten(value: Any, positions: dict[int, int]) -> Any:
     if type(value) is Row:
         fields = [_flat_field(field) for field in value.fields]
-        return {"row": (value.position, value.files, fields, value.record, value.error)}
+        at = dataclasses.astuple(value.raised_at) if value.raised_at else ()
+        return {"row": (value.position, value.files, fields, value.record, value.error, *at)}
     if type(value) is RowBlock:
         return {"block": (value.positions, value.files, value.columns)}
     if type(value) is Field:
@@ -86,8 +87,9 @@ def _restore(value: Any, objects: list[Any]) -> Any:
     if not isinstance(value, dict):
         return value
     if "row" in value:
-        position, files, fields, record, error = value["row"]
-        return Row(position, tuple(files), tuple(_field(*f) for f in fields), record, error)
+        position, files, fields, record, error, *at = value["row"]
+        own = tuple(_field(*f) for f in fields)
+        return Row(position, tuple(files), own, record, error, Place(*at) if at else None)
     if "block" in value:
         positions, files, columns = value["block"]
         return tuple(RowBlock(positions, [*map(tuple, files)], [_column(*c) for c in columns]))

@@ -30,6 +30,7 @@ class Row(NamedTuple):
     fields: tuple[Field, ...]
     record: str | None = None
     error: str = ""
+    raised_at: Place | None = None
 
     def field(self, key: str) -> Field | None:
         return next((field for field in self.fields if field.key == key), None)
@@ -72,6 +73,32 @@ class Rows:
     read_at: Place | None = None  # the user's line that opens their files
     restart: bool = False
     complete: bool = False  # every sample has now been read
+
+
+@dataclass(frozen=True, slots=True)
+class Origins:
+    """For each position of a data set, its record in a file of many, and the line of that."""
+
+    dataset: int
+    file: str
+    records: tuple[int | None, ...]
+    lines: tuple[int, ...]  # 0 where records are not lines
+
+    def of(self, position: int | None, detail: str) -> tuple[str, str] | None:
+        """The record, and the detail with the line before it."""
+        if position is None or not 0 <= position < len(self.records):
+            return None
+        record, line = self.records[position], self.lines[position]
+        return None if record is None else (str(record), f"line {line}: " * bool(line) + detail)
+
+
+@dataclass(frozen=True, slots=True)
+class Stain:
+    """NaN or infinity in one key of the data."""
+
+    key: str
+    kind: str
+    column: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

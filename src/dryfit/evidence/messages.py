@@ -29,6 +29,8 @@ _ABOUT_SHAPES = re.compile(
     r"|\bn_features|tokens do not match|\d+ columns|(must|should|not) (be )?(evenly )?divisible",
     re.IGNORECASE,
 )
+# As an assertion of TensorFlow prints its operand.
+_PRINTED_TENSOR = re.compile(r"\(shape=\([^()]*\) dtype=\w+\)")
 _NOT_ABOUT_SHAPES = re.compile(
     r"out of memory|allocate|\bOOM\b|^(list|tuple|string|deque) (assignment )?index"
     r"|unexpected keyword|positional argument|has no attribute|is not defined"
@@ -55,7 +57,11 @@ def rules_out_shapes(error: str, message: str) -> bool:
 
 
 def mentions_shapes(message: str) -> bool:
-    return bool(_ABOUT_SHAPES.search(message))
+    return bool(_ABOUT_SHAPES.search(_PRINTED_TENSOR.sub("", message)))
+
+
+def says_shapes(error: str, message: str) -> bool:
+    return mentions_shapes(message) and not rules_out_shapes(error, message)
 
 
 def shapes_in(message: str) -> list[Shape]:

@@ -44,6 +44,7 @@ class Budget:
 
     # The search for offenders.
     endless_stream: float = 8.0  # is read for this long after the last file that was new
+    experiment: float = 120.0  # for trying the rest of the data on the code that failed
     header_search: float = 20.0
     variable_search: float = 10.0
     search_after_crash: float = 5.0  # of real training

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dryfit.evidence.data import Batch, Row, Tally
+from dryfit.evidence.data import Batch, Row, Stain, Tally
 from dryfit.evidence.graph import Ids, Library, Op, Scopes, Shape, Stack, Tensor
 
 Phase = Literal["build", "load", "train", "validation", "predict", "epoch-end"]
 Stage = Literal["sample", "batching", "step", "outside"]
+# How offenders differ from the rest. "length" is a size that varies among the rest too.
+Trait = Literal["", "key", "type", "dtype", "shape", "length", "text", "value"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,10 @@ class Failure:
     faithful: bool = True
     scopes: Scopes = ()
     latest: Tensor | None = None  # the last result of the step that depends on weights
+    size_check: str = ""  # the condition that raised, where it compares an array's size
+    id_names: Mapping[str, str] = field(default_factory=dict)  # the tokens behind refused ids
+    # By their headers, where each sample of the batch is read from several files.
+    stored: Mapping[str, Shape] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +99,30 @@ class Overflow:
 
 @dataclass(frozen=True, slots=True)
 class Tested:
-    """The samples that fail the test which the failing step's data failed. The latest one counts.
+    """Samples that fail when they are tried, while others pass. Each row's `error` says why.
 
-    Each row's `error` says what is wrong with it.
+    Without a `failure` of its own it is about the one that ended the run, and the latest counts.
     """
 
     rows: Sequence[Row]
     complete: bool
+    trait: Trait = ""
+    key: str = ""  # the part of a sample that has the trait
+    usual: str = ""  # that part in the samples that pass, as in "is float32"
+    failure: Failure | None = None
+    tried: int = 0  # where they are the items of a loop, and of no feed
+
+
+@dataclass(frozen=True, slots=True)
+class NonFinite:
+    """NaN or infinity in the data of a step. Each row's `error` says where."""
+
+    stains: tuple[Stain, ...]
+    rows: Sequence[Row]
+    complete: bool
+    moment: Moment
+    batch: Batch
+    is_harmful: bool  # it reached the weights or the loss; else the run ended before that showed
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +152,7 @@ class Progress:
     rank: int | None = None  # in a job of several processes
     expired: bool = False  # the stopping rule has run out
     waiting: bool = False  # for other ranks
+    trials: int | None = None  # while samples are being tried after a failure
 
 
 @dataclass(frozen=True, slots=True)

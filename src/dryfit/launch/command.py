@@ -110,9 +110,9 @@ def _check_syntax(path: str) -> None:
             warnings.simplefilter("ignore")  # the script's own interpreter will give them
             compile(source, path, "exec", dont_inherit=True)
     except SyntaxError as error:
-        raise ScriptSyntaxError(f"{path}:{error.lineno or 1}: {error.msg}") from None
+        raise ScriptSyntaxError(path, error.lineno or 1, error.msg) from None
     except ValueError as error:
-        raise ScriptSyntaxError(f"{path}:1: {error}") from None
+        raise ScriptSyntaxError(path, 1, str(error)) from None
 
 
 def _interpreter_of(source: bytes) -> str | None:

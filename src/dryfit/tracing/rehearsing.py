@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -18,12 +18,13 @@ from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
-from dryfit.evidence.run import Closed, Ending, Failure, Tested
+from dryfit.evidence.run import Closed, Ending, Failure, Progress
 from dryfit.tracing import child_exits, frames
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState
 from dryfit.tracing.data.opened_files import OpenedFiles
 from dryfit.tracing.data.read_remaining import DataSearch
 from dryfit.tracing.data.sliced_data import batches_in_sight
+from dryfit.tracing.experiment.trials import Trials
 from dryfit.tracing.failure.dead_loops import DeadLoops
 from dryfit.tracing.failure.error_notes import chain, joined_frames, note_on
 from dryfit.tracing.failure.silent_faults import SilentFaults
@@ -57,6 +58,8 @@ class Rehearsing(Session):
         self._sliced = 0.0  # the work that has gone on those
         self._stopper = threading.Lock()
         self._beating_in: int | None = None  # a process id, since a fork loses its threads
+        self._trials: Trials | None = None  # while samples are being tried
+        self._at_end: Progress | None = None  # trials are not the script's steps
 
     def probe(self, rerun: Callable[[], object], error: BaseException | None = None) -> None:
         self._probes[type(error)] += 1
@@ -84,8 +87,11 @@ class Rehearsing(Session):
     def deliver(
         self, feed: FeedState, value: Any, rows: Sequence[Row] = (), files: Sequence[str] = ()
     ) -> Delivery:
-        unread = feed.brings_unread_data(len(rows))
+        unread, is_first_pass = feed.brings_unread_data(len(rows)), feed.unseen
         delivery = super().deliver(feed, value, rows, files)
+        if is_first_pass:
+            feed.recent.append(delivery)
+            self.look_at(delivery, value)
         if unread or (feed.unseen and any(row.files for row in rows) and self._has_new_files()):
             self.stopping.saw_unread_data()
             if not feed.unseen:
@@ -96,7 +102,14 @@ class Rehearsing(Session):
         return delivery
 
     def _step_begun(self, step: Step) -> None:
+        if self._at_end is not None:
+            if self._trials is not None:
+                self._trials.saw_step()
+            return
         super()._step_begun(step)
+        if step.delivery.stains or self.non_finite.is_busy:
+            with self.bookkeeping("testing a batch with NaN"):
+                self.non_finite.begin(step)
         self.output.claim_journal()
         self._dead_loops.saw_step(step)
         feed, fields = step.delivery.feed, step.delivery.batch.fields
@@ -131,6 +144,11 @@ class Rehearsing(Session):
         return True
 
     def _step_ended(self, step: Step, outputs: Sequence[Tensor]) -> None:
+        if self._at_end is not None:
+            return
+        if step.forced:
+            with self.bookkeeping("testing a batch with NaN"):
+                self.non_finite.end(step)
         # Only some steps are traced. A longer one may hold work that was done between two steps.
         if step.computed and outputs:
             self._operators = min(self._operators or len(outputs), len(outputs))
@@ -183,9 +201,14 @@ class Rehearsing(Session):
 
     def _report(self) -> None:
         main = sys._current_frames().get(threading.main_thread().ident or 0)
+        now, trials = self.progress(), self._trials
         self.output.journal.write(
             dataclasses.replace(
-                self.progress(),
+                self._at_end or now,
+                samples=now.samples,
+                unread=now.unread,
+                data=now.data,
+                trials=trials.count if trials else None,
                 aborted=dict(self._silent.aborted),
                 at=frames.user_stack(main) if main and not self.ending else (),
                 expired=self.stopping.expired,
@@ -199,6 +222,8 @@ class Rehearsing(Session):
             _exit_outright(1)
         self.feeds.sample_log.flush()
         self._report()
+        if self.non_finite.harm is not None:  # the script still runs, so its data is left alone
+            self.output.write_with_sources(self.non_finite.found(complete=False)[0])
         self._write_closing_gaps()
         self.output.write_with_sources(Ending("stopped"))
         _exit_outright(0)
@@ -217,27 +242,17 @@ class Rehearsing(Session):
                 self._read_crash(error)
             failure = self._close_last_step(error)
         self.feeds.sample_log.flush()
+        self._at_end, self._trials = self.progress(), Trials(self.steps, self.recorder)
         self._report()
         if failure is None:
             self._write_closing_gaps()
-        results = self._test_samples(failure)
         how: Any = "exited" if isinstance(error, SystemExit) else "raised"
         self.output.write_with_sources(Ending(how if failure else "finished", failure, time.time()))
-        if self._needs_search(failure):
-            self._start_heartbeat()
-            with self.bookkeeping("reading the rest of the data"):
-                for register_idle_feeds in self.idle_feed_finders:
-                    register_idle_feeds()
-                search = DataSearch(self.feeds, self.files, self.plan.budget, self.now)
-                self.stray_ids.begin(failure)
-                read_all = search.read_all(
-                    failure.batch.feed if failure and failure.batch else None
-                )
-                for rows in self.stray_ids.finish(read_all=read_all):
-                    self.output.journal.write(rows)
-                for tested in results:
-                    self.output.journal.write(tested)
-            self._report()
+        with self.bookkeeping("naming the samples"):
+            self._name_samples(self._trials, error, failure)
+        self._trials = None
+        self.feeds.sample_log.flush()
+        self._report()
         self.output.journal.write(Closed())
         if failure is not None and self.output.rank is not None:
             time.sleep(self.plan.budget.failed_rank)
@@ -250,14 +265,43 @@ class Rehearsing(Session):
                 for read in self.crash_readers:
                     read(error, stack)
 
-    def _test_samples(self, failure: Failure | None) -> Iterator[Tested]:
-        """Writes what a test finds in the failing batch, and returns its later results."""
-        with self.bookkeeping("testing the failing batch"):
-            for prepare in self.sample_tests if failure and failure.settled else ():
-                if failure and (results := prepare(failure)):
-                    self.output.journal.write(next(results))
-                    return results
-        return iter(())
+    def _name_samples(
+        self, trials: Trials, error: BaseException | None, failure: Failure | None
+    ) -> None:
+        self.recorder.on_limit = lambda _: None
+        self.non_finite.close(frame for frame, _, _ in joined_frames([error] if error else []))
+        has_non_finite = (self.non_finite.suspect if failure else self.non_finite.harm) is not None
+        needs_search = self._needs_search(failure)
+        if not (failure or has_non_finite or needs_search):
+            return
+        from dryfit.tracing.experiment.investigation import Investigation  # no sound run needs it
+
+        investigation = Investigation(self, trials)
+        self._start_heartbeat()
+        if has_non_finite:  # for an early word of the finding
+            self.output.journal.write(self.non_finite.found(complete=False)[0])
+        if has_non_finite or needs_search or (failure and failure.batch):
+            for register_idle_feeds in self.idle_feed_finders:
+                register_idle_feeds()
+        if failure and isinstance(error, (Exception, SystemExit)):
+            with self.bookkeeping("trying the samples"):
+                investigation.test(error, failure)
+        if has_non_finite:
+            with self.bookkeeping("searching the data for NaN"):
+                investigation.find_non_finite()
+        self._trials = None
+        if needs_search:
+            read_all = self._read_the_rest(failure)
+            if failure is not None:
+                investigation.explain_rows(failure, complete=read_all)
+
+    def _read_the_rest(self, failure: Failure | None) -> bool:
+        search = DataSearch(self.feeds, self.files, self.plan.budget, self.now)
+        self.stray_ids.begin(failure)
+        read_all = search.read_all(failure.batch.feed if failure and failure.batch else None)
+        for rows in self.stray_ids.finish(read_all=read_all):
+            self.output.journal.write(rows)
+        return read_all
 
     def _close_last_step(self, error: BaseException | None) -> Failure | None:
         step, failure = self.steps.current, None

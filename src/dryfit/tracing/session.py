@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, ClassVar
 
@@ -13,9 +13,10 @@ from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.plan import Clock, Plan
-from dryfit.evidence.run import Failure, Gap, Progress, Tested
+from dryfit.evidence.run import Gap, Progress
 from dryfit.patching.patches import Patches
 from dryfit.tracing.data.feeds import Delivery, Feeds, FeedState, loose_delivery
+from dryfit.tracing.data.non_finite import NonFiniteWatch
 from dryfit.tracing.data.opened_files import OpenedFiles
 from dryfit.tracing.data.stray_ids import StrayIdSearch
 from dryfit.tracing.failure.failures import Failures
@@ -52,6 +53,7 @@ class Session(ABC):
         self.steps = Steps(self.output, recorder, plan, now, self._step_begun, self._step_ended)
         self.failures = Failures(self.output, recorder, self.steps, files, plan.budget)
         self.stray_ids = StrayIdSearch()
+        self.non_finite = NonFiniteWatch(self.output)
         self.ending = False
         self.probing = False  # a step is being run again only to be traced, and must not learn
         # Each registers feeds that the script has built and not yet begun to read.
@@ -61,8 +63,6 @@ class Session(ABC):
         # Each may name something that went unchecked, once the script has ended without an error.
         self.closing_gaps: list[Callable[[], Gap | None]] = []
         self.share_calls: Callable[[], None] = lambda: None  # see `FunctionCalls.share`
-        # Each may find a test for the samples behind a failure. Its results grow as it goes on.
-        self.sample_tests: list[Callable[[Failure], Iterator[Tested] | None]] = []
         self.adapters: dict[str, Any] = {}  # for frameworks that are built on each other
 
     def end(self, error: BaseException | None) -> bool:
@@ -93,12 +93,19 @@ class Session(ABC):
         """Note a batch on its way to the script."""
         return self.feeds.deliver(feed, value, rows, files)
 
+    def look_at(self, delivery: Delivery, value: Any, key: str = "batch") -> None:
+        """For NaN and infinity. In real training each look would wait for the device."""
+        if self.replays and not self.ending:
+            with self.bookkeeping("looking for NaN"):
+                self.non_finite.look(delivery, value, key)
+
     def batch_for(self, value: Any, fields: Sequence[Field]) -> Delivery:
         """The batch behind a step function's arguments, whether or not a feed was seen."""
         shapes = [field.shape for field in fields]
         delivery = self.recorder.unclaimed(arrays.arrays_in(value)) or self.feeds.unclaimed(shapes)
         if delivery is None:
-            return loose_delivery(fields, self.files.take_recent())
+            delivery = loose_delivery(fields, self.files.take_recent())
+            self.look_at(delivery, value)
         delivery.batch = dataclasses.replace(delivery.batch, fields=tuple(fields))
         return delivery
 

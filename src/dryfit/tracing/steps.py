@@ -50,6 +50,7 @@ class Steps:
         self.now = now
         # Above zero while a framework runs its own step, which another adapter must leave alone.
         self.managed = 0
+        self.forces = False  # every step is computed
         self.current: Step | None = None
         self.count = 0
         self.computed = 0
@@ -81,6 +82,7 @@ class Steps:
             self._epoch = delivery.epoch if phase == "train" else self._epoch
         step = Step(self.moment(phase, delivery), delivery, limits or self.limits, self.now())
         step.forced = plan.full or any(low <= self.count <= high for low, high in plan.compute)
+        step.forced |= self.forces
         self.current = step
         self.count += 1
         self._in_phase[phase] += 1

@@ -7,15 +7,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dryfit.checking import coverage
+from dryfit.checking import coverage, log_reading
 from dryfit.checking.run_record import RunRecord
-from dryfit.diagnosis.logs.diagnose import guessed_finding
 from dryfit.diagnosis.runs import datasets, diagnose, offenders
 from dryfit.diagnosis.runs.case import Case
 from dryfit.errors import UsageError
 from dryfit.findings import Coverage, Finding, Report, Verdict, When
-from dryfit.logs import reading
-from dryfit.logs.crashes import Log
 from dryfit.report import files, phrases
 from dryfit.report.outcome import Outcome
 from dryfit.report.text import tell
@@ -41,7 +38,9 @@ def conclude(record: RunRecord, command: str) -> Outcome:
     gaps = tuple(dict.fromkeys((gap, *record.gaps, *case.troubles)))
     covered = Coverage(progress.steps, progress.steps, progress.samples, None, gaps)
     data = coverage.data_summary(progress)
-    return Outcome(Report(verdict, (finding,) if finding else (), covered, data), case.sources)
+    error = None if finding else record.error_of(failure)
+    report = Report(verdict, (finding,) if finding else (), covered, data, error=error)
+    return Outcome(report, case.sources)
 
 
 def deliver(outcome: Outcome, destinations: Iterable[Path]) -> None:
@@ -64,7 +63,7 @@ def _finding(case: Case, command: str) -> Finding | None:
     is_blind = proven and proven.cause == "ragged-batch" and not offenders.in_stacking(case)
     if proven and proven.cause != "shape-mismatch" and not is_blind:
         return proven
-    guessed = _guess(case, command)
+    guessed = log_reading.guess(case, command)
     if guessed is None or guessed.cause == "shape-mismatch":
         return proven or guessed
     moment = case.failure.moment
@@ -76,16 +75,6 @@ def _finding(case: Case, command: str) -> Finding | None:
         operands=(proven.operands if proven else ()) or guessed.operands,
         samples=proven.samples if proven else (),
     )
-
-
-def _guess(case: Case, command: str) -> Finding | None:
-    """Where the operands are gone, the traceback is read as `dryfit explain` would read it."""
-    log = Log()
-    log.read(reading.blocks(reading.sliced(case.failure.traceback)))
-    crashes = [crash for crash in log.crashes if crash.frames]
-    if not crashes or not case.may_be_about_shapes:
-        return None
-    return guessed_finding(crashes[-1], command, case.troubles)
 
 
 def _about_the_batch(case: Case) -> Iterator[str]:

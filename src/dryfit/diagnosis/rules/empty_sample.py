@@ -48,7 +48,7 @@ def explain(case: Case) -> Diagnosis | None:
     else:
         fed = any(trail.tensor.fed for trail in zeros)
         is_empty = bool(zeros and (case.mismatch or (fed and messages.mentions_shapes(message))))
-    if not is_empty:
+    if not is_empty and not _are_all_empty(case):
         return None
     if stage == "batching" and not zeros and (variation := offenders.in_stacking(case)):
         if sum(0 not in shape for shape in variation.shapes) > 1:
@@ -65,6 +65,13 @@ def explain(case: Case) -> Diagnosis | None:
         case.dataset.complete,
         repairs=restructuring.for_empty(case),
     )
+
+
+def _are_all_empty(case: Case) -> bool:
+    """Whether the samples that failed their trial are empty, as few others are."""
+    rows, dataset = case.tested.rows if case.tested else (), case.dataset
+    are_empty = all(any(0 in field.shape for field in row.fields) for row in rows)
+    return bool(rows) and are_empty and 2 * len([*_empty_samples(case, [])]) < len(dataset.rows)
 
 
 def _empty_samples(case: Case, keys: list[str]) -> Iterator[Sample]:

@@ -11,7 +11,7 @@ from collections import Counter
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import ODD_SHARE, Diagnosis
-from dryfit.diagnosis.runs import datasets, offenders, places, restructuring, strides
+from dryfit.diagnosis.runs import datasets, offenders, places, restructuring, strides, tested
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.offenders import Variation
 from dryfit.evidence import messages
@@ -42,11 +42,23 @@ _PAD = (
     "if those lengths are valid, pad each batch (`padded_batch`, or a `collate_fn` with "
     "`pad_sequence`); if not, correct the listed samples"
 )
+_BY_TRAIT = {
+    "dtype": (
+        "{} of another dtype than the rest",
+        "convert {key} to {usual} as it is loaded, or save the listed samples again",
+    ),
+    "key": (
+        "{} without a key that the rest have",
+        "give every sample {key}, with a default if need be, or leave the listed samples out",
+    ),
+}
 
 
 def explain(case: Case) -> Diagnosis | None:
     if case.misfit_head and case.lines.encoder:
         return None  # the one-hot width follows each batch's largest id; no sample is to blame
+    if in_structure := _in_structure(case):
+        return in_structure
     variation, found = offenders.in_stacking(case), strides.grids_of(case)
     by_rounding = found is not None and found.stride_factor is None  # the model's fault
     if variation is None and case.is_about_shapes and not by_rounding:
@@ -54,12 +66,13 @@ def explain(case: Case) -> Diagnosis | None:
         if variation is None:
             return _failing_to_load(case) or _unlike_earlier_steps(case)
     if variation is None:
-        return _in_structure(case)
+        return _in_keys(case)
     return _in_shape(case, variation) if variation.histogram.is_odd else None
 
 
 def _in_shape(case: Case, variation: Variation) -> Diagnosis:
-    dataset, histogram, samples = variation.dataset, variation.histogram, variation.samples()
+    slot = variation.slot_to_blame(case)
+    dataset, histogram, samples = variation.dataset, variation.histogram, variation.samples(slot)
     fields = [field for _, field in dataset.odd_ones(histogram)]
     odd = Counter(field.shape for field in fields)
     usual = next(shape for shape, _ in variation.shapes.most_common() if shape not in odd)
@@ -70,7 +83,7 @@ def _in_shape(case: Case, variation: Variation) -> Diagnosis:
     notes = [f"the other {total - len(fields):,} are {shape_text(usual)}{usual_colour}"]
     if len(dataset.keys) > 1 and histogram.key:
         notes.append(f"the shapes are those of {words.data_key(histogram.key)}")
-    first = case.lines.batching if is_sequence else places.reading_place(case, histogram.key)
+    first = case.lines.batching if is_sequence else places.reading_place(case, histogram.key, slot)
     return Diagnosis(
         f"{len(samples)} of {counted(total, 'sample')} {words.is_or_are(len(samples))} "
         f"{shapes}{odd_colour if len(odd) == 1 else ''}, not {shape_text(usual)}",
@@ -103,26 +116,44 @@ def _advice(usual: Shape, is_colour: bool) -> str:
 
 
 def _in_structure(case: Case) -> Diagnosis | None:
-    """Samples with other keys or dtypes than the rest, which the default collate refuses."""
+    """Samples that have other keys or dtypes than those that pass the same trial."""
+    found, is_loaded = case.tested, case.failure.stage != "sample"
+    if found is None or not found.rows or not is_loaded or found.trait not in _BY_TRAIT:
+        return None
+    if len(found.rows) > (1 - ODD_SHARE) * len(case.dataset.rows) > 0:
+        return None
+    differ, help = _BY_TRAIT[found.trait]
+    return Diagnosis(
+        f"{tested.share(case)} {differ.format(words.is_or_are(len(found.rows)))}",
+        help.format(key=words.data_key(found.key), usual=found.usual.removeprefix("is ")),
+        [places.reading_place(case, found.key), case.lines.data, case.lines.batching],
+    )
+
+
+def _in_keys(case: Case) -> Diagnosis | None:
+    """Real training tries no samples, so there only their arrays can be compared."""
     rows = case.dataset.rows
-    if case.op is None or case.op.kind != "batch" or not rows:
+    if case.tested or case.op is None or case.op.kind != "batch" or not rows:
         return None
     usual, count = Counter(map(_structure, rows)).most_common(1)[0]
     if count < ODD_SHARE * len(rows) or all(_structure(row) == usual for row in case.batch.rows):
         return None
-    odd = [datasets.sample(row, _structure(row)) for row in rows if _structure(row) != usual]
+    odd = [
+        datasets.sample(row, "; ".join(f"has no {part}" for part in sorted(usual - own)))
+        for row in rows
+        if (own := _structure(row)) != usual
+    ]
     return Diagnosis(
         f"{len(odd)} of {counted(len(rows), 'sample')} have other keys or dtypes than the rest",
         "give every sample the same keys and dtypes",
         [case.lines.data, case.lines.batching],
-        [f"the rest have {usual}"],
-        datasets.in_order(odd),
-        case.dataset.complete,
+        samples=datasets.in_order(odd),
+        samples_complete=case.dataset.complete,
     )
 
 
-def _structure(row: Row) -> str:
-    return ", ".join(sorted(f"{field.key}: {field.dtype}" for field in row.fields)) or "no arrays"
+def _structure(row: Row) -> frozenset[str]:
+    return frozenset(f"`{field.key}` of {field.dtype}" for field in row.fields)
 
 
 def _failing_to_load(case: Case) -> Diagnosis | None:

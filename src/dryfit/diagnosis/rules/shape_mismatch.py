@@ -20,6 +20,11 @@ EXAMPLE = """
 """
 FIX = ("torch.ones(5)", "torch.ones(7)")
 
+_OF_SHAPES = "compare the shapes above with what this line is meant to get"
+_OF_SAMPLES = (
+    "the other samples pass this line: change how the listed ones are prepared, or leave them out"
+)
+
 
 def explain(case: Case) -> Diagnosis | None:
     if not case.is_about_shapes:
@@ -34,11 +39,15 @@ def explain(case: Case) -> Diagnosis | None:
     steps = (step for trail in trails for step in trail.steps if not step.op.library)
     set_at = [s.op.place for s in steps if not s.before or s.before.index != s.after.index]
     notes = [words.size_note(trail) for pair in case.pairs[:2] for trail in pair]
+    if (check := case.failure.size_check) and check not in message:
+        notes.append(f"the check that raised is {check}")
+    is_of_samples = bool(case.tested and case.tested.rows) and case.failure.stage != "sample"
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
     return Diagnosis(
         message[:300],
-        "compare the shapes above with what this line is meant to get",
+        _OF_SAMPLES if is_of_samples else _OF_SHAPES,
         [
+            case.lines.data if is_of_samples else None,
             case.lines.chosen_loss if case.failure.library else None,
             case.raised_at,
             *set_at[:1],

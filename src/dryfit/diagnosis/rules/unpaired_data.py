@@ -53,7 +53,7 @@ def _missing_partner(case: Case) -> Diagnosis | None:
         return None
     total = counted(len(dataset.rows), "sample")
     return Diagnosis(
-        f"a file is missing for {len(dataset.failed)} of {total}",
+        f"a file is missing for {len(offenders.failed_alike(case))} of {total}",
         "supply the missing files, or list only the samples that have all of theirs",
         [case.raised_at, case.lines.batching],
         samples=offenders.that_failed(case),

@@ -6,10 +6,8 @@ such file, and the error seldom names it.
 
 from __future__ import annotations
 
-import re
-
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places
+from dryfit.diagnosis.runs import load_errors, offenders, places
 from dryfit.diagnosis.runs.case import Case
 from dryfit.wording import counted
 
@@ -34,18 +32,10 @@ EXAMPLE = """
 FIX = ('open("clip_31.npy", "wb").close()', 'np.save("clip_31.npy", np.zeros(8))')
 NEEDS_ALL_SAMPLES = True
 
-_DECODING_ERRORS = ("UnidentifiedImageError", "BadZipFile", "EOFError", "LibsndfileError")
-_DECODING = re.compile(
-    r"truncated|corrupt|cannot identify|broken data|failed to read all data|unknown image"
-    r"|invalid (jpeg|png)|jpeg::Uncompress|input is empty|file signature|does not start with"
-    r"|allow_pickle|pickled|_src\.empty|ssize\.empty|header mismatch|failed finding central",
-    re.IGNORECASE,
-)
-
 
 def explain(case: Case) -> Diagnosis | None:
     failure = case.failure
-    if failure.error not in _DECODING_ERRORS and not _DECODING.search(failure.message):
+    if not load_errors.is_of_decoding(failure.error, failure.message):
         return None
     dataset = case.dataset
     rows = len(dataset.rows)

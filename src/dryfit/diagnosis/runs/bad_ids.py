@@ -79,6 +79,8 @@ def diagnosis(case: Case, op: Op, notes: Sequence[str] = (), warning: str = "") 
         *notes,
         f"{words.operation(op)} takes ids from 0 to {limit - 1}, and the data has {found}",
     ]
+    if names := [f"{n} is {name!r}" for n, name in case.failure.id_names.items()]:
+        notes.append(f"in the script's vocabulary, id {words.listed(names)}")
     if is_silent:
         notes.append(
             "nothing is raised, but these ids are not trained as the classes that they name"

@@ -11,9 +11,9 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.runs.datasets import Dataset, relevant
 from dryfit.evidence import cells, messages
 from dryfit.evidence.attributes import Loss, Other
-from dryfit.evidence.data import Batch
+from dryfit.evidence.data import Batch, Origins
 from dryfit.evidence.graph import Op, Place, Tensor
-from dryfit.evidence.run import Failure, Tested, Trace
+from dryfit.evidence.run import Failure, NonFinite, Tested, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
 from dryfit.lineage.history import ancestors, operations
@@ -40,6 +40,8 @@ class Case:
     trace: Trace | None = None
     output: Tensor | None = None
     troubles: list[str] = field(default_factory=list)  # rules that failed, for `not_covered`
+    non_finite: NonFinite | None = None
+    origins: Origins | None = None  # of the failing feed's samples
     passed: Sequence[Trace] = ()  # a step for each way through the code that has passed
     # What `measures` has worked out so far.
     data_sizes: dict[int, Size] = field(default_factory=dict, init=False)
@@ -87,6 +89,8 @@ class Case:
         op, message = self.op, self.failure.message
         if not self.may_be_about_shapes:
             return False
+        if self.failure.size_check:
+            return True
         if op and (op.get(Other).asserts or op.kind == "signature" or op.name == _UNPACKING):
             return True
         if self.mismatch is not None and messages.numbers_in(message):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from dryfit.diagnosis import words
 from dryfit.diagnosis.catalogue import CAUSES, Cause
 from dryfit.diagnosis.rule import Diagnosis, ask
-from dryfit.diagnosis.runs import datasets, ranking
+from dryfit.diagnosis.runs import ranking
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.tested import OF_ANY_ERROR, as_tested
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, Overflow, Trace
-from dryfit.findings import Finding, Location, Operand, Sample, Severity, TrailStep, When
+from dryfit.findings import Finding, Location, Operand, Severity, TrailStep, When
 from dryfit.lineage.axes import Axis, follow
 
 _MOST_PLACES = 3
@@ -37,21 +38,11 @@ def explain(case: Case, names: Iterable[str] = CAUSES) -> Candidate | None:
 def ranked(case: Case, names: Iterable[str] = CAUSES) -> list[Candidate]:
     """Every cause that the evidence supports, best first."""
     if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
-        return []
+        names = [name for name in names if name in OF_ANY_ERROR]
     answers = list(ask({name: CAUSES[name].explain for name in names}, case, case.troubles))
     answers[:1] = [(name, ranking.beside_its_rivals(case, answers)) for name, _ in answers[:1]]
     found = [Candidate(case, CAUSES[name], diagnosis) for name, diagnosis in answers]
-    return [c._replace(diagnosis=_as_tested(case, c.diagnosis)) for c in found[:1]] + found[1:]
-
-
-def _as_tested(case: Case, found: Diagnosis) -> Diagnosis:
-    """An experiment names samples better than a rule can."""
-    if case.tested is None or not case.tested.rows:
-        return found
-    samples = datasets.in_order(
-        Sample(row.files, row.position, row.record, row.error) for row in case.tested.rows
-    )
-    return replace(found, samples=samples, samples_complete=case.tested.complete)
+    return [c._replace(diagnosis=as_tested(case, c.diagnosis)) for c in found[:1]] + found[1:]
 
 
 def overflowing(base: Case, overflow: Overflow) -> Candidate | None:

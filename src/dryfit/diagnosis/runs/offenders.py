@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.runs import datasets
+from dryfit.diagnosis.runs import datasets, load_errors
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.datasets import Dataset, Histogram
 from dryfit.evidence import messages
@@ -22,6 +22,7 @@ from dryfit.wording import shape_text
 
 _FEW_FILES = 3
 _MOST_AXES = 5
+_NOT_SHAPES = ("key", "type", "dtype", "text", "value")
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,36 @@ class Variation:
     def shapes(self) -> Counter[Shape]:
         return Counter(field.shape for _, field in self.dataset.fields(self.histogram.key))
 
-    def samples(self) -> Sequence[Sample]:
-        return _by_shape(self.dataset.odd_ones(self.histogram))
+    def samples(self, slot: int | None = None) -> Sequence[Sample]:
+        """`slot` is the place of the file to blame among each sample's, where that is known."""
+        odd = self.dataset.odd_ones(self.histogram)
+        if slot is None:
+            return _by_shape(odd)
+        return datasets.in_order(
+            Sample(_first(row.files, slot), row.position, row.record, shape_text(field.shape))
+            for row, field in odd
+        )
+
+    def slot_to_blame(self, case: Case) -> int | None:
+        """The first file of a sample whose header is odd in just the samples that are odd."""
+        histogram, stored = self.histogram, case.failure.stored
+        rows = [(row, f) for row in case.batch.rows if (f := row.field(histogram.key))]
+        views: list[Callable[[Shape], Shape]] = [lambda shape: shape[2:], lambda shape: shape]
+        for view in (
+            views if rows and all(f in stored for row, _ in rows for f in row.files) else ()
+        ):
+            for slot in range(min(len(row.files) for row, _ in rows)):
+                usual, odd = set[Shape](), set[Shape]()
+                for row, field in rows:
+                    is_usual = histogram.view(field) == histogram.usual
+                    (usual if is_usual else odd).add(view(stored[row.files[slot]]))
+                if len(usual) == 1 and odd and not usual & odd:
+                    return slot
+        return None
+
+
+def _first(files: tuple[str, ...], slot: int) -> tuple[str, ...]:
+    return (*files[slot : slot + 1], *files[:slot], *files[slot + 1 :])
 
 
 def _by_shape(found: Iterable[tuple[Row, Field]]) -> Sequence[Sample]:
@@ -61,7 +90,7 @@ def in_stacking(case: Case) -> Variation | None:
     op, failure, dataset = case.op, case.failure, case.dataset
     stacking = op is not None and (op.kind == "batch" or op.get(Join).stacks)
     in_collate = failure.stage == "batching" and messages.mentions_shapes(failure.message)
-    if not (stacking or in_collate):
+    if not (stacking or in_collate) or (case.tested and case.tested.trait in _NOT_SHAPES):
         return None
     if failure.stage != "batching" and not any(row.field("") for row in dataset.rows):
         dataset = _stacked_here(case)
@@ -168,7 +197,13 @@ def of_this_batch(case: Case, detail: str) -> list[Sample]:
 
 
 def that_failed(case: Case) -> Sequence[Sample]:
-    """The samples whose loading raises."""
-    if case.dataset.failed:
-        return datasets.in_order(datasets.sample(row, row.error) for row in case.dataset.failed)
+    """The samples whose loading raises as it did in this failure."""
+    if rows := failed_alike(case):
+        return datasets.in_order(datasets.sample(row, row.error) for row in rows)
     return [Sample((file,), detail=case.failure.message) for file in case.failure.files[-1:]]
+
+
+def failed_alike(case: Case) -> list[Row]:
+    kinds = load_errors.by_kind(case.dataset.failed)
+    own = next((load_errors.kind_of(row) for row in case.batch.rows if row.error), None)
+    return kinds.get(own or load_errors.kind_of_failure(case.failure), case.dataset.failed)

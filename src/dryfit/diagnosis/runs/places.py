@@ -22,10 +22,12 @@ def data_origin(case: Case, tensor: Tensor) -> Place | None:
     return found or definition_of(case, tensor)
 
 
-def reading_place(case: Case, key: str = "") -> Place | None:
-    """The line that reads a sample's file. Inputs are read before the keys that follow them."""
+def reading_place(case: Case, key: str = "", slot: int | None = None) -> Place | None:
+    """The line that reads a sample's file: the one at `slot`, or else inputs before targets."""
     failure, dataset, reached = case.failure, case.dataset, case.lines.data_flow
     readers = sorted({i.place for i in reached if reads_a_file(i.node)}, key=lambda p: p.line)
+    if slot is not None and len(readers) > max(slot, 1):
+        return readers[slot]
     if len(readers) > 1 and key in dataset.keys[1:]:
         return readers[-1]
     has_one_decoder = len(readers) == 1 and flow.place_of_call(reached, *IMAGE_DECODERS)

@@ -193,7 +193,10 @@ class StepFunction:
         transforms.running, transforms.traces = self, traces
         transforms.data_keys = keys if traces else {}
         try:
-            return self._compute_or_replay(policy, step, fields, args, kwargs, tuple(data.values()))
+            result = self._compute_or_replay(policy, step, fields, args, kwargs, (*data.values(),))
+            if session.replays:
+                session.non_finite.results = lambda: _lasting(result, delivery.batch.size)
+            return result
         except Exception as error:
             step.error = error
             raise
@@ -239,6 +242,13 @@ class StepFunction:
         with session.bookkeeping("keeping a JAX step's result"):
             recording.keep(result)
         return result
+
+
+def _lasting(result: Any, size: int | None) -> list[Any]:
+    """The new weights, or else the losses. What it gives for each sample may yet be masked."""
+    leaves = [a for a in jax.tree_util.tree_leaves(result) if arrays.is_array(a) and not is_key(a)]
+    weights = [a for a in leaves if a.shape and a.shape[0] != size]
+    return weights or [a for a in leaves if not a.shape]
 
 
 def _batch_among(given: dict[Any, Any]) -> dict[Any, Any]:

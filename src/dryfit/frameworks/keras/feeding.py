@@ -12,9 +12,10 @@ from typing import Any
 
 from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Field, Row
+from dryfit.frameworks.keras import rereading
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import FeedState, error_text, files_by_row, rows_of_batch
+from dryfit.tracing.data.feeds import FeedState, failed_row, files_by_row, rows_of_batch
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
@@ -51,7 +52,9 @@ class Feedings:
                 len(x) if hasattr(x, "iloc") else (*arrays.shape_of(arrays.arrays_in(x)[0]), 0)[0]
             )
             size = batch_size or _DEFAULT_BATCH_SIZE
-            return Feeding(self._feed("arrays", None, length, size), given), x
+            feed = self._feed("arrays", None, length, size)
+            feed.source = rereading.of_arrays(x, y, length) if self._session.reruns else None
+            return Feeding(feed, given), x
         if inspect.isgenerator(x):
             feed = self._feed("generator", x)
             proxy = _GeneratorProxy(self._session, feed, x, self._describer)
@@ -63,6 +66,7 @@ class Feedings:
         elif hasattr(x, "__getitem__") and self._session.reruns:
             feed.restarts = feed.finite = True
             feed.read_rest = functools.partial(self._read_all, feed, x)
+            feed.source = rereading.of_batches(self._session, feed, x)
         elif frames.is_users(getattr(type(x), "__getitem__", None)):
             feed.itemised = True
             self._followed.set(x, feed)
@@ -127,6 +131,10 @@ class Feedings:
                     self._session.stray_ids.batch(rows, batch)
                 except Exception as error:
                     rows = _rows_of_error(self._session, error, files, start)
+                    if rows[0].error:
+                        rows = rereading.one_by_one(self._session, feed, batches, number) or [
+                            rows[0]._replace(record=None if files else f"batch {number}")
+                        ]
             start += max(len(rows), feed.usual_size or 0)
             yield from rows
 
@@ -173,6 +181,9 @@ class _GeneratorProxy:
                     # An endless generator repeats its samples, and only their files show it.
                     start = None if files else self._position
                     rows = rows_of_batch(self._describer, batch, files, start)
+                    if session.replays:
+                        number = self._feed.info.dataset
+                        session.non_finite.note_rows(number, batch, rows.__getitem__, len(rows))
             self._position += len(rows)
         return batch, rows
 
@@ -182,7 +193,7 @@ def _rows_of_error(session: Session, error: Exception, files: list[str], start: 
     note_on(error).files = tuple(files)
     op = session.failures.describe(list(chain(error))).op
     if op is None or not op.get(Join).stacks or not op.inputs:
-        return [Row(None, tuple(files[-1:]), (), None, error_text(error))]
+        return [failed_row(None, files[-1:], error)]
     shares = files_by_row(files, len(op.inputs))
     return [
         Row(start + n, own, (Field("", tensor.shape, tensor.dtype),))

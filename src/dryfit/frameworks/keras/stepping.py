@@ -11,7 +11,7 @@ from typing import Any
 from dryfit.evidence.attributes import Signature
 from dryfit.evidence.graph import Stack, Tensor
 from dryfit.evidence.run import Phase
-from dryfit.frameworks.keras import private, translate
+from dryfit.frameworks.keras import private, rereading, translate
 from dryfit.frameworks.keras.feeding import Feeding, Feedings
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery, loose_delivery
@@ -173,7 +173,9 @@ class StepRunner:
     def delivery(self, data: Any, feeding: Feeding | None) -> Delivery:
         files = self._session.files.take_recent()
         if feeding is None:
-            return loose_delivery(self._describer.fields(data), files)
+            delivery = loose_delivery(self._describer.fields(data), files)
+            self._session.look_at(delivery, data)
+            return delivery
         return self._session.deliver(feeding.feed, data, files=files if feeding.arrays else ())
 
     def step(
@@ -184,8 +186,12 @@ class StepRunner:
         data: Any,
         compute: Callable[[], Any],
         call: TracedCall | None = None,
+        on_batch: Callable[[Any], object] | None = None,
     ) -> tuple[Any, bool]:
-        """The step's logs or outputs, and whether they were computed."""
+        """The step's logs or outputs, and whether they were computed.
+
+        `on_batch` computes the same step on another batch.
+        """
         session, feeding, self.pending = self._session, self.pending, None
         if session.steps.managed or session.ending:
             return compute(), True
@@ -211,8 +217,14 @@ class StepRunner:
         if choice == "replay" and fits and fields and not opens_pass:
             memory.policy.replaying(fields)
             return _copied(memory.result), False
-        with memory.policy.computing(choice, fields, call):
-            result = self._compute(model, method, memory, step, data, feeding, compute)
+        try:
+            with memory.policy.computing(choice, fields, call):
+                result = self._compute(model, method, memory, step, data, feeding, compute)
+        except Exception as error:
+            note_on(error).rerun = on_batch and rereading.rerun(session, on_batch, data)
+            raise
+        if method != "predict":
+            session.non_finite.results = _loss_in(result).copy
         if memory.error is not None and method != "predict" and not result:
             # After a failed trace, Keras can go on returning empty logs with no error at all.
             step.error, memory.result_for = memory.error, None
@@ -261,6 +273,11 @@ def _probing() -> Any:
     from dryfit.frameworks.tensorflow import probing  # only this backend has imported TensorFlow
 
     return probing
+
+
+def _loss_in(result: Any) -> list[Any]:
+    logs = result[0] if isinstance(result, tuple) else result  # JAX also returns its state
+    return [logs.get("loss")] if isinstance(logs, dict) else []
 
 
 def _copied(result: Any) -> Any:

@@ -172,8 +172,18 @@ class _StepFunction(StandIn):
             from dryfit.frameworks.jax import data_part  # only this backend has imported JAX
 
             call = data_part.traced_call(self.jitted, (*state, data), {}, data)
+
+        def on_batch(other: Any) -> Any:
+            return self.inner([other] if again is batches else iter([other]))
+
         result, computed = self._runner.step(
-            self._model, self._method, memory, data, lambda: self.inner(*state, again), call
+            self._model,
+            self._method,
+            memory,
+            data,
+            lambda: self.inner(*state, again),
+            call,
+            None if state else on_batch,  # on JAX no value raises anything
         )
         if computed:
             memory.result = result[0] if state else result

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +17,12 @@ import tensorflow as tf
 from dryfit.evidence import messages
 from dryfit.evidence.graph import Op, Stack
 from dryfit.frameworks.tensorflow import private, replicas
-from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, stages
+from dryfit.frameworks.tensorflow.pipelines import Walk, batching_stage, rebatched, stages
 from dryfit.frameworks.tensorflow.signatures import first_misfit
 from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import FeedState, SampleReader
+from dryfit.tracing.data.sources import Source
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -133,7 +136,28 @@ class Datasets:
         feed.restarts, feed.batched = True, batching is not None
         feed.finite = not any(map(self._generators.get, stages(dataset)))
         feed.read_rest = self._reader(dataset, feed)
+        if self._session.reruns:
+            feed.source = Source(
+                lambda _: Walk(self._session, self._generators.get).items(dataset),
+                functools.partial(rebatched, dataset),
+                supplying=functools.partial(self._supplying, dataset, feed),
+            )
         return feed
+
+    @contextmanager
+    def _supplying(self, dataset: Any, feed: FeedState, draw: Callable[[], Any]) -> Iterator[None]:
+        def start(original: Any, own: Any) -> Any:
+            is_own = own.element_spec == dataset.element_spec  # the loop's line may build it anew
+            return (draw() for _ in itertools.count()) if is_own else original(own)
+
+        def advance(original: Any, iterator: Any) -> Any:
+            current = self._passes.get(iterator)
+            return draw() if current and current.feed is feed else original(iterator)
+
+        with self._session.patches.briefly():
+            self._session.patches.wrap(private.DatasetV2, "__iter__", start)
+            self._session.patches.wrap(private.OwnedIterator, "__next__", advance)
+            yield
 
     def _reader(self, dataset: Any, feed: FeedState) -> SampleReader:
         return lambda: Walk(self._session, self._generators.get).rows(dataset, feed)

@@ -127,6 +127,8 @@ class TfFunctions:
             result = self._compute(compiled, function, original, args, kwargs, step)
             if compiled.probed:
                 compiled.keep(step.delivery.batch.fields, result, before)
+        losses = [a for a in arrays.arrays_in(result) if not arrays.shape_of(a)]
+        self._session.non_finite.results = tuple if compiled.trains else losses.copy
         return result
 
     def _compute(
@@ -194,6 +196,8 @@ class TfFunctions:
     ) -> Any:
         """The backward pass is not traced, and a probe has no use for it."""
         session, step = self._session, self._session.steps.current
+        if session.replays and (weights := [*filter(_is_variable, tf.nest.flatten(sources))]):
+            session.non_finite.weights[id(weights[0])] = weights.copy
         with session.recorder.paused():
             if session.probing and all(map(_is_variable, tf.nest.flatten(sources))):
                 return tf.nest.map_structure(tf.zeros_like, sources)

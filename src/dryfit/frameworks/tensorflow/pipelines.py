@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from dryfit.frameworks.tensorflow import private
 from dryfit.system.paths import slashed
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.feeds import FeedState, rows_of_batch
+from dryfit.tracing.data.sources import Item, stacked
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
@@ -27,6 +29,7 @@ from dryfit.tracing.session import Session
 TRANSPARENT = ("Shuffle", "Repeat", "Prefetch", "Cache", "Options", "Cardinality", "V1Adapter")
 _KEEP_ORDER = ("MapDataset", "Prefetch", "Options", "Cardinality", "V1Adapter")
 _PLAIN_BATCHING = ("_BatchDataset", "_ParallelBatchDataset")
+_MAPS = ("_MapDataset", "_ParallelMapDataset")
 _LONGEST_PATH = 1024
 _MOST_IN_A_BRIEF_SEARCH = 256
 _MOST_OVERTAKEN = 256  # a parallel map need not be deterministic
@@ -63,6 +66,18 @@ def sample_stage(dataset: Any) -> Any:
     return dataset if batching is None else private.upstream(batching)[0]
 
 
+def rebatched(dataset: Any, samples: list[Any]) -> Any:
+    """The batch that the pipeline would make of some of its samples."""
+    batching = batching_stage(dataset)
+    if batching is None:
+        return samples[0]
+    batch = stacked(tf.stack, samples)
+    for stage in [*itertools.takewhile(lambda s: s is not batching, stages(dataset))][::-1]:
+        if type(stage).__name__ in _MAPS:
+            batch = private.apply(private.stage_function(stage), batch)
+    return batch
+
+
 class Walk:
     def __init__(self, session: Session, generator_of: Generators) -> None:
         self._session = session
@@ -89,6 +104,19 @@ class Walk:
             if self._skipped and not element.position:
                 yield _alike(range(1, self._skipped), feed.alike or ())
 
+    def items(self, dataset: Any) -> Iterator[Item]:
+        recorder, files, elements = self._session.recorder, self._session.files, None
+        self._has_traced_failure = True
+        with suppress(Exception):  # a generator cannot go on after an error
+            while True:
+                with recorder.paused():
+                    files.take_recent()
+                    elements = elements or self.elements(sample_stage(dataset))
+                    if (found := next(elements, None)) is None:
+                        return
+                own = tuple(dict.fromkeys((*found.files, *files.take_recent())))
+                yield Item(Row(found.position, own, (), found.record, found.error), found.value)
+
     def _known_good(self, dataset: Any, feed: FeedState) -> int:
         """How many leading samples need no second reading, since they passed and are all alike."""
         passed = feed.position * (feed.info.batch_size or 0) - _MOST_OVERTAKEN
@@ -111,7 +139,7 @@ class Walk:
             return (Element(n, value) for n, value in enumerate(generator()))
         if any(name in kind for name in TRANSPARENT):
             return self.elements(inputs[0])
-        if kind in ("_MapDataset", "_ParallelMapDataset"):
+        if kind in _MAPS:
             return self._mapped(self.elements(inputs[0]), private.stage_function(dataset))
         if kind == "_FilterDataset":
             keeps = private.stage_function(dataset)

@@ -16,7 +16,7 @@ from dryfit.frameworks.tensorflow.datasets import Datasets, follow
 from dryfit.frameworks.tensorflow.pipelines import TRANSPARENT, Walk, sample_stage, stages
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import FeedState, SampleReader, error_text
+from dryfit.tracing.data.feeds import FeedState, SampleReader, failed_row
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
 
@@ -90,7 +90,7 @@ class WatchedDatasets(Datasets):
                 value = load()
             except Exception as error:
                 if not isinstance(error, StopIteration):
-                    recent.append(Row(position, tuple(files), (), None, error_text(error)))
+                    recent.append(failed_row(position, files, error))
                 raise
         if files or position is not None:
             with self._session.bookkeeping("describing a sample"):

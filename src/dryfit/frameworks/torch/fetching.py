@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch.utils.data import Subset, get_worker_info
@@ -26,7 +26,7 @@ from dryfit.frameworks.torch import private
 from dryfit.system.paths import slashed
 from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
-from dryfit.tracing.data.feeds import error_text, files_by_row
+from dryfit.tracing.data.feeds import failed_row, files_by_row
 from dryfit.tracing.failure.error_notes import chain, note_on
 from dryfit.tracing.session import Session
 
@@ -68,7 +68,10 @@ def underlying(dataset: Any, indices: Sequence[Any]) -> tuple[Any, Sequence[Any]
 
 
 class Fetching:
+    installed: ClassVar[Fetching]  # for a spawned worker, to which none can be handed
+
     def __init__(self, session: Session) -> None:
+        Fetching.installed = self
         self._session = session
         self._loads_untraced = session.reruns
 
@@ -137,7 +140,7 @@ class Fetching:
                 try:
                     samples.append(self._read(read, index))
                 except Exception as error:
-                    failed = Row(_position(index, proxy), tuple(files), (), None, error_text(error))
+                    failed = failed_row(_position(index, proxy), files, error)
                     fetched.rows = [
                         *map(self._row, repeat(proxy), indices, shares, samples),
                         failed,
@@ -197,7 +200,7 @@ class Fetching:
                 except StopIteration:
                     return
                 except Exception as error:
-                    rows.append(Row(position, tuple(files), (), None, error_text(error)))
+                    rows.append(failed_row(position, files, error))
                     raise
             proxy.position += 1
             rows.append(self._row(proxy, position, files, sample))

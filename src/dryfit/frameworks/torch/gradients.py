@@ -39,6 +39,9 @@ class Gradients:
 
     def install(self) -> None:
         patches, optimizer = self._session.patches, torch.optim.Optimizer
+        watch = self._session.non_finite
+        watch.weights["torch"] = self._weights
+        watch.gradients = lambda: (weight.grad for weight in self._weights())
         patches.wrap(torch.autograd, "backward", self._backward)
         patches.wrap(torch.autograd, "grad", self._grad)
         patches.wrap(torch.Tensor, "register_hook", self._note_hook)

@@ -5,28 +5,24 @@ The hooks are on the iterator, which subclasses and wrappers of DataLoader leave
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from dryfit.evidence.data import Row
 from dryfit.evidence.graph import Stack
 from dryfit.frameworks.torch import private
 from dryfit.frameworks.torch.fetching import CollateProxy, Fetched, Fetching, underlying
+from dryfit.frameworks.torch.rereading import Rereader
 from dryfit.system.paths import slashed
-from dryfit.system.processes import CAN_FORK_LIBRARIES
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import FeedState
 from dryfit.tracing.failure.error_notes import note_on
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
-
-_SEARCH_CHUNK = 32
 
 
 def install(session: Session, _: Any) -> None:
@@ -186,6 +182,7 @@ class Loaders:
         except Exception as error:
             note = note_on(error)
             note.stage, note.captured = fetched.stage, fetched.captured
+            note.phase = None if feed.phase or torch.is_grad_enabled() else "validation"
             note.delivery = session.feeds.undelivered(feed, fetched.rows)
             feed.position += 1
             session.failures.on_error(error)
@@ -213,68 +210,16 @@ class Loaders:
             feed.batched = loader.batch_sampler is not None or streams
             feed.itemised = loader.batch_sampler is not None or not streams
         if feed.itemised and reruns:
+            again = Rereader(self._session, self.fetching, feed, loader)
             feed.restarts, feed.finite = streams, feed.batches is not None
-            reread = self._reread_stream if streams else self._read_the_rest
-            feed.read_rest = functools.partial(reread, feed, loader.dataset, loader.num_workers)
-            if not streams:
-                feed.positions = functools.partial(_positions, loader.dataset)
-                feed.load_batch = functools.partial(self._load_batch, dataset, loader.collate_fn)
+            feed.read_rest, feed.source, feed.rows_with_batches = again.rest, again.source(), True
         return feed
-
-    def _load_batch(self, dataset: Any, collate: Any, positions: Any) -> tuple[Any, Sequence[Row]]:
-        fetched = Fetched()
-        samples = self.fetching.load(dataset, positions, CollateProxy(None), fetched)
-        return collate(samples), list(fetched.rows)
 
     def register_idle(self) -> None:
         """A validation loader that the run never reached may hold offenders too."""
         for loader, _ in self._built_at.items():
             if hasattr(loader, "collate_fn"):
                 self._feed(loader)
-
-    def _read_the_rest(self, feed: FeedState, dataset: Any, workers: int) -> Iterator[Row]:
-        base, positions = underlying(dataset, range(len(dataset)))
-        sample_log, number = self._session.feeds.sample_log, feed.info.dataset
-        unread = [p for p in positions if not sample_log.has(number, int(p))]
-        reader = _RowReader(self.fetching, base, unread)
-        many = workers if len(unread) > 10 * _SEARCH_CHUNK and CAN_FORK_LIBRARIES else 0
-        context = "fork" if many else None
-        loader = DataLoader(
-            reader,
-            _SEARCH_CHUNK,
-            num_workers=many,
-            collate_fn=list,
-            multiprocessing_context=context,
-        )
-        with self._session.recorder.paused():
-            for chunk in loader:
-                yield from itertools.chain.from_iterable(chunk)
-
-    def _reread_stream(self, _: FeedState, dataset: Any, __: int) -> Iterator[Row]:
-        rows: list[Row] = []
-        try:
-            for _sample in self.fetching.stream(iter(dataset), CollateProxy(None), rows):
-                yield rows.pop()
-        except Exception:
-            yield from rows
-            raise
-
-
-class _RowReader:
-    """A data set whose items are the rows of another's samples, and which never raises."""
-
-    def __init__(self, fetching: Fetching, dataset: Any, positions: list[Any]) -> None:
-        self._fetching = fetching
-        self._dataset, self._positions, self._proxy = dataset, positions, CollateProxy(None)
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    def __getitem__(self, index: int) -> list[Row]:
-        fetched = Fetched()
-        with suppress(Exception):
-            self._fetching.load(self._dataset, [self._positions[index]], self._proxy, fetched)
-        return list(fetched.rows)
 
 
 def _opened(fetched: Fetched) -> Any:
@@ -283,10 +228,6 @@ def _opened(fetched: Fetched) -> Any:
     if fetched.error is not None:
         raise fetched.error
     return fetched.batch
-
-
-def _positions(dataset: Any) -> list[int]:
-    return [*map(int, underlying(dataset, range(len(dataset)))[1])]
 
 
 def _has_plain_samplers(loader: Any) -> bool:

@@ -89,10 +89,10 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
                     self._recorder.catch_up()
                     self._session.failures.blame(error, self._failed_call(name, args, kwargs))
             raise
+        if type(result) is float:
+            self._session.non_finite.saw_number(result)
         if self._recorder.thread.paused or name in READS or private.is_tracing():
             return result
-        if self._hollow.active and not is_hollow:
-            self._hollow.recipes.note(function, args, kwargs, result)
         if self._hollow.active and (is_hollow or self._is_mid_step(args)):
             is_one = isinstance(result, Tensor) and result.layout is torch.strided
             if not is_one or result.is_cpu:  # on a GPU, memory that is kept is really taken

@@ -114,6 +114,10 @@ def start_one_worker_at_most(iterator: Any) -> None:
         iterator._num_workers = min(iterator._num_workers, 1)
 
 
+def dataset_of(iterator: Any) -> Any:
+    return iterator._dataset
+
+
 def collate_of(iterator: Any) -> Any:
     return iterator._collate_fn
 

@@ -45,6 +45,8 @@ class StepFinder:
         if delivery is None:
             fields = self._describer.fields(given, "input")
             delivery = loose_delivery(fields, self._session.files.take_recent())
+            if not traceable:
+                self._session.look_at(delivery, given, "input")
         for key, leaf in arrays.leaves(given, "input"):
             if arrays.is_array(leaf):
                 known = self._recorder.entry(leaf).tensor

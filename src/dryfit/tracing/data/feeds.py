@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from dryfit.evidence.columns import RowBlock
-from dryfit.evidence.data import Batch, Feed, Field, Row
+from dryfit.evidence.data import Batch, Feed, Field, Row, Stain
 from dryfit.evidence.graph import Shape, Stack
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.run import Phase
+from dryfit.tracing import frames
 from dryfit.tracing.data.describer import Describer
 from dryfit.tracing.data.sample_log import SampleLog
+from dryfit.tracing.data.sources import Source
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.policy.novelty import Novelty
 
@@ -21,6 +23,7 @@ from dryfit.tracing.policy.novelty import Novelty
 _MOST_FEEDS_AT_ONE_PLACE = 12
 # A sampler may draw from a few samples for ever, and that is no first pass.
 _MOST_DRAWS_OF_EACH = 4
+_MOST_FETCHED_AHEAD = 128
 
 SampleReader = Callable[[], Iterator[Row | RowBlock]]
 
@@ -33,9 +36,9 @@ class FeedState:
     batches: int | None  # in a pass, where the end is visible
     unseen: bool = True  # no pass over it has ended yet
     read_rest: SampleReader | None = None  # yields the samples that are still unread
-    # Where samples can be had by position: all the positions, and the batch that some would make.
-    positions: Callable[[], list[int]] = list
-    load_batch: Callable[[Sequence[int]], tuple[Any, Sequence[Row]]] | None = None
+    source: Source | None = None
+    rows_with_batches: bool = False  # each batch comes with the rows of its samples
+    recent: deque[Delivery] = field(default_factory=lambda: deque(maxlen=_MOST_FETCHED_AHEAD))
     restarts: bool = False  # the search reads the data again from its start
     finite: bool = False  # the search is sure to end
     batched: bool = True  # what it delivers has a batch axis
@@ -80,6 +83,7 @@ class Delivery:
     epoch: int | None = None
     position: int | None = None
     claimed: bool = False
+    stains: frozenset[Stain] = frozenset()
 
 
 class Feeds:
@@ -196,8 +200,10 @@ def loose_delivery(fields: Sequence[Field], files: Sequence[str] = ()) -> Delive
     return Delivery(Batch(tuple(fields), arrays.batch_size(fields), files=tuple(files)))
 
 
-def error_text(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error)[:200]}"
+def failed_row(position: int | None, files: Sequence[str], error: Exception) -> Row:
+    at = frames.locate((frame, line) for frame, line, _ in frames.frames_of(error))[0]
+    text = f"{type(error).__name__}: {str(error)[:200]}".rstrip(": ")
+    return Row(position, tuple(files), (), None, text, next(iter(at), None))
 
 
 def files_by_row(files: Sequence[str], size: int) -> list[tuple[str, ...]]:

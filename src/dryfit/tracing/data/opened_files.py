@@ -18,6 +18,8 @@ from dryfit.tracing import frames
 _MOST_RECENT, _FEW_RECENT = 200_000, 4096
 _MOST_SETTINGS = 30
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
+_STREAMED = (".csv", ".tsv", ".jsonl", ".ndjson")
+_TABLES = (*_STREAMED, ".json", ".txt")
 _NOT_DATA = (".py", ".pyc", ".so", ".pyd", ".dll", ".pth", ".lock", ".journal", ".ttf")
 _COPIERS = ("shutil.py", "tempfile.py")
 _STANDARD_ZIP = slashed(os.path.dirname(os.path.dirname(os.__file__))) + "/python3"
@@ -37,6 +39,7 @@ class OpenedFiles:
         self._counts = counts
         self.recent: deque[str] = deque(maxlen=_MOST_RECENT if counts else _FEW_RECENT)
         self.settings: dict[str, None] = {}
+        self.tables: dict[str, None] = {}  # those that may hold many samples
         self.read_at: Stack = ()
         self.distinct = 0  # grows only with the data: files written during training don't count
         self.training = False
@@ -88,6 +91,11 @@ class OpenedFiles:
         files.append(name)
         if collected is None and not self.training and name.endswith(_SETTINGS):
             self._note_settings(name)
+        if (
+            name.endswith(_TABLES if collected is None else _STREAMED)
+            and len(self.tables) < _MOST_SETTINGS
+        ):
+            self.tables[name] = None
         if self._counts and hash(name) not in self._seen:
             self._seen.add(hash(name))
             self.distinct += 1

@@ -25,6 +25,7 @@ class _Dataset:
     rows: list[Row] = field(default_factory=list)
     blocks: list[RowBlock] = field(default_factory=list)
     read_at: Place | None = None
+    failed: list[Row] = field(default_factory=list)
 
 
 class SampleLog:
@@ -36,6 +37,9 @@ class SampleLog:
 
     def has(self, dataset: int, position: int) -> bool:
         return position in self._datasets[dataset].entered
+
+    def failed(self, dataset: int) -> list[Row]:
+        return self._datasets[dataset].failed
 
     def enter(self, dataset: int, rows: Sequence[Row], read_at: Stack = ()) -> int:
         """Returns how many of them were new."""
@@ -58,10 +62,13 @@ class SampleLog:
     def _enter_each(self, entry: _Dataset, rows: Sequence[Row]) -> None:
         entered = entry.entered
         for row in rows:
-            identity = row.position if row.position is not None else row.files or len(entered)
+            unnamed = row.files or (len(entered),)
+            identity = unnamed if row.position is None else row.position
             if identity not in entered and len(entered) < _MOST_STREAMED_ROWS:
                 entered.add(identity)
                 entry.rows.append(row)
+                if row.error:
+                    entry.failed.append(row)
                 self.tally(row.fields, 1)
 
     def restart(self, dataset: int) -> int:

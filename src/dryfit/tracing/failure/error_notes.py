@@ -35,6 +35,7 @@ class Note:
     captured: Failure | None = None  # as a worker process saw it
     files: tuple[str, ...] | None = None
     arrays: Mapping[str, Any] = field(default_factory=dict)  # whole data sets, by batch key
+    rerun: Callable[[Any], object] | None = None  # runs the step that failed on another batch
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (Note, ())  # scripts pickle exceptions, and frames cannot be pickled

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from dryfit.evidence import messages
 from dryfit.evidence.attributes import Join
 from dryfit.evidence.data import Row
-from dryfit.evidence.graph import Op, Stack
+from dryfit.evidence.graph import Op, Shape, Stack
 from dryfit.evidence.plan import Budget, timer
 from dryfit.evidence.run import Failure, Moment, Phase, Stage
 from dryfit.tracing import frames
@@ -27,6 +27,8 @@ from dryfit.tracing.failure.error_notes import (
     joined_frames,
     note_on,
 )
+from dryfit.tracing.failure.id_names import id_names
+from dryfit.tracing.failure.size_checks import failed_size_check
 from dryfit.tracing.graph.recorder import Call, Recorder
 from dryfit.tracing.graph.scopes import scopes_of
 from dryfit.tracing.output import Output
@@ -35,6 +37,7 @@ from dryfit.tracing.steps import Step, Steps
 Extractor = Callable[[list[FrameType]], Call | None]
 
 _MOST_FILES = 20_000
+_MOST_HEADERS = 256
 
 
 class Failures:
@@ -102,9 +105,12 @@ class Failures:
         step = self._steps.current
         loose = step is not None and step.delivery.feed is None
         given = [frame_values.describe(k, a, op) for note in notes for k, a in note.arrays.items()]
+        size_check = "" if in_graph else failed_size_check(stack)
         return Failure(
             error=type(root).__name__,
-            message=message,
+            message=message or (size_check and f"a size check failed: {size_check}"),
+            size_check=size_check,
+            id_names=id_names((frame for frame, _, _ in stack), op),
             at=in_graph or at,
             op=op,
             texts=texts,
@@ -140,7 +146,7 @@ class Failures:
         self, failure: Failure, notes: list[Note], step: Step | None, error: BaseException
     ) -> Failure:
         steps = self._steps
-        own: Delivery | None = _first(notes, "delivery")
+        own: Delivery | None = _first(notes, "delivery") or self._next_in_hand(error, step)
         if own is not None and step is not None and own is step.delivery:
             own = None
         stage: Stage = _first(notes, "stage") or self._stage(step, own)
@@ -162,9 +168,27 @@ class Failures:
             batch=delivery.batch if delivery else None,
             files=files,
             lookalikes=self._lookalikes(failure.op, files) if stage != "batching" else (),
+            stored=self._stored(delivery.batch.rows if delivery else ()),
             settled=steps.faithful or in_data or real_step,
             faithful=steps.faithful,
         )
+
+    def _next_in_hand(self, error: BaseException, step: Step | None) -> Delivery | None:
+        """The batch after the step's own, if the failing frames hold it: no model has had it."""
+        feed = step.delivery.feed if step else None
+        if step is None or feed is None or step.error is not None:
+            return None
+        stack = (frame for frame, _, _ in joined_frames([error]))
+        held = (self._recorder.unclaimed([a]) for _, a in frame_values.named_arrays(stack))
+        following = ((step.delivery.epoch, (step.delivery.position or 0) + 1), (feed.epoch, 0))
+        later = (d for d in held if d and d.feed is feed and d.epoch == feed.epoch)
+        return next((d for d in later if (d.epoch, d.position) in following), None)
+
+    def _stored(self, rows: Sequence[Row]) -> dict[str, Shape]:
+        paired = [file for row in rows if len(row.files) > 1 for file in row.files]
+        with self._files.collecting():
+            shapes = {file: stored_shapes.stored_shape(file) for file in paired[:_MOST_HEADERS]}
+        return {file: shape for file, shape in shapes.items() if shape is not None}
 
     def _lookalikes(self, op: Op | None, files: tuple[str, ...]) -> tuple[Row, ...]:
         if op is None or not op.get(Join).stacks or not op.inputs or len(op.inputs) != len(files):

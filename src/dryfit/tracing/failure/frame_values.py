@@ -66,9 +66,14 @@ def running_frames() -> list[FrameType]:
 
 
 def arrays_in_scope() -> list[Any]:
-    """Those that the user's running frames can see."""
-    own = (f for f in running_frames() if frames.owner_of(f.f_code.co_filename) == "user")
-    return [array for f in own for _, array in _arrays(dict(f.f_globals) | dict(f.f_locals))]
+    return [array for _, array in named_arrays()]
+
+
+def named_arrays(stack: Iterable[FrameType] | None = None) -> list[tuple[str, Any]]:
+    """Those that the user's frames can see, among the running ones unless others are given."""
+    stack = running_frames() if stack is None else stack
+    own = (f for f in stack if frames.owner_of(f.f_code.co_filename) == "user")
+    return [found for f in own for found in _arrays(dict(f.f_globals) | dict(f.f_locals))]
 
 
 def variables(stack: Iterable[FrameType], op: Op | None, seconds: float) -> tuple[Variable, ...]:
@@ -136,6 +141,11 @@ def _arrays(names: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in names.items():
         is_small = type(value) in (dict, tuple) and len(value) <= _MOST_ENTRIES
         if arrays.is_array(value) or (is_small and name[:2] != "__"):
-            for key, leaf in arrays.leaves(value, name, frames.is_of_users_class):
+            for key, leaf in arrays.leaves(value, name, _is_closed):
                 if arrays.is_array(leaf) and not frames.is_of_users_class(leaf):
                     yield key, leaf
+
+
+def _is_closed(value: Any) -> bool:
+    """To read any other container runs its code, which may raise, as a lazy configuration does."""
+    return type(value) not in (dict, tuple, list)

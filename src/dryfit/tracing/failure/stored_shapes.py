@@ -20,7 +20,7 @@ def stored_samples(files: Sequence[str], detected: Shape) -> list[Tensor]:
     `detected` is their count, then the sizes on which NumPy found them to agree.
     """
     count, agreed = detected[0], detected[1:]
-    stored = [_stored_shape(file) for file in files[-count:]] if 0 < count <= len(files) else []
+    stored = [stored_shape(file) for file in files[-count:]] if 0 < count <= len(files) else []
     shapes = [(*agreed, *shape[len(agreed) :]) for shape in stored if shape is not None]
     fits = len(shapes) == count and len(set(shapes)) > 1
     return [Tensor(shape) for shape in shapes] if fits else []
@@ -36,7 +36,7 @@ def lookalikes(
 
     Empty unless the headers of `files` account for the `shapes` that they did load as.
     """
-    stored = [_stored_shape(file) for file in files]
+    stored = [stored_shape(file) for file in files]
     usual = Counter(shapes).most_common(1)[0][0]
     views: list[Callable[[Shape], object]] = [lambda shape: shape[2:], len, lambda shape: shape]
     for view in views if None not in stored else ():
@@ -57,11 +57,11 @@ def _neighbours(
         for name in sorted(os.listdir(folder)):
             file = slashed(os.path.join(folder, name))
             if name.endswith(suffix) and not is_late() and os.path.isfile(file):
-                if (header := _stored_shape(file)) is not None:
+                if (header := stored_shape(file)) is not None:
                     yield file, header
 
 
-def _stored_shape(file: str) -> Shape | None:
+def stored_shape(file: str) -> Shape | None:
     """As NumPy would hold it: with no axis for a single channel, and no turn for EXIF."""
     from dryfit.formats.readers.guarded import array_in  # not before a failure
 

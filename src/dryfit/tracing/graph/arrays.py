@@ -149,13 +149,20 @@ def leaves(
     elif is_array(value):
         yield key, value
     elif isinstance(value, Mapping):
-        for name, item in value.items():
+        for name, item in _items(value):
             yield from leaves(item, f"{key}[{name!r}]", is_closed)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         for field in dataclasses.fields(value):
             yield from leaves(getattr(value, field.name, None), f"{key}.{field.name}", is_closed)
     else:
         yield key, value
+
+
+def _items(mapping: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    try:
+        return list(mapping.items())
+    except Exception:  # a configuration may work its values out as they are read
+        return []
 
 
 def arrays_in(value: Any) -> list[Any]:
@@ -166,7 +173,7 @@ def arrays_in(value: Any) -> list[Any]:
         if value and type(value[0]) in NUMBERS and type(value[-1]) in NUMBERS:
             return []
         return [array for item in value for array in arrays_in(item)]
-    return arrays_in(list(value.values())) if isinstance(value, Mapping) else []
+    return arrays_in([item for _, item in _items(value)]) if isinstance(value, Mapping) else []
 
 
 def by_position_and_name(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Any, Any]:

@@ -18,7 +18,6 @@ from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.backlog import Backlog
 from dryfit.frameworks.torch.hollow.blocks import Blocks
 from dryfit.frameworks.torch.hollow.calls import HollowCalls
-from dryfit.frameworks.torch.hollow.recipes import Recipes
 from dryfit.frameworks.torch.hollow.threads import Threads
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -40,7 +39,6 @@ class HollowSteps:
         self.calls = HollowCalls(session.steps.mark_guessed)
         self.backlog = Backlog(session)
         self.blocks = Blocks(session, self.backlog)
-        self.recipes = Recipes(session)
         self._session = session
         self._step: Step | None = None
         self._computes_all = False
@@ -83,7 +81,6 @@ class HollowSteps:
 
     def _begin(self, step: Step) -> None:
         steps, is_novel = self._session.steps, self._owes_a_computed_step
-        self.recipes.begin_step()
         has_new_path, self.backlog.has_new_path = self.backlog.has_new_path, False
         self._owes_a_graph |= is_novel or has_new_path
         if is_novel or has_new_path or step.novel:

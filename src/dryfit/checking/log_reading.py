@@ -1,0 +1,53 @@
+"""Read a failure's traceback as `dryfit explain` would, so that a run never says less."""
+
+from __future__ import annotations
+
+from dryfit.diagnosis.catalogue import CAUSES
+from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.diagnose import Candidate
+from dryfit.evidence.graph import Place
+from dryfit.findings import Finding
+
+
+def guess(case: Case, command: str) -> Finding | None:
+    # The known wordings are slow to compile, and most checks need none.
+    from dryfit.diagnosis.logs.diagnose import guessed_finding
+    from dryfit.logs import reading
+    from dryfit.logs.crashes import Log
+
+    log = Log()
+    log.read(reading.blocks(reading.sliced(case.failure.traceback)))
+    crashes = [crash for crash in log.crashes if crash.frames]
+    if not crashes or not case.may_be_about_shapes:
+        return None
+    return guessed_finding(crashes[-1], command, case.troubles)
+
+
+def at_least_explained(case: Case, found: Candidate | None) -> Candidate | None:
+    """A guess takes the lead only where the rules had no operands and no samples to go by."""
+    if found is not None:
+        is_blind = case.mismatch is None and not found.diagnosis.samples
+        if found.cause.name != "shape-mismatch" or not is_blind:
+            return found
+    elif not _is_last_in_its_traceback(case):
+        return None
+    guessed = guess(case, "")
+    if guessed is None or (found is not None and guessed.cause == "shape-mismatch"):
+        return found
+    site, known = guessed.raised_at, found.diagnosis if found else Diagnosis("", "")
+    in_graph = site and site.file in case.project.files and Place(site.file, site.line)
+    diagnosis = Diagnosis(
+        guessed.message,
+        guessed.help.partition(". To settle it")[0],
+        [in_graph or None, *known.change_at],
+        [*known.notes, *(note for note in guessed.notes if not note.startswith("the error was"))],
+        alternatives=guessed.alternatives,
+        certain=False,
+    )
+    return Candidate(case, CAUSES[guessed.cause], diagnosis)
+
+
+def _is_last_in_its_traceback(case: Case) -> bool:
+    """An error that the script had handled may stand before it."""
+    return "During handling of the above" not in case.failure.traceback

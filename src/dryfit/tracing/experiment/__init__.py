@@ -1,0 +1,1 @@
+"""Find the samples behind a failure by trying them."""
