@@ -40,8 +40,8 @@ class Gradients:
     def install(self) -> None:
         patches, optimizer = self._session.patches, torch.optim.Optimizer
         watch = self._session.non_finite
-        watch.weights["torch"] = self._weights
-        watch.gradients = lambda: (weight.grad for weight in self._weights())
+        watch.weights["torch"] = self._real_weights
+        watch.gradients = lambda: (weight.grad for weight in self._real_weights())
         patches.wrap(torch.autograd, "backward", self._backward)
         patches.wrap(torch.autograd, "grad", self._grad)
         patches.wrap(torch.Tensor, "register_hook", self._note_hook)
@@ -90,6 +90,9 @@ class Gradients:
         for tensor in (*(weight.grad for weight in self._weights()), *arrays.arrays_in(states)):
             if torch.is_tensor(tensor):
                 marks.fill(tensor)
+
+    def _real_weights(self) -> Iterator[Any]:
+        return iter(()) if self.hollow.lacks_weights else self._weights()
 
     def _weights(self) -> Iterator[Any]:
         for _, parameters in self._models.items():
