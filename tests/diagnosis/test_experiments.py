@@ -47,7 +47,7 @@ def test_each_kind_of_offender_gets_its_own_finding(check):
         ("sample-error", "warning", {200: "`batch[1]` is None"}),
         ("sample-error", "warning", {300: "KeyError: False"}),
     ]
-    assert result.coverage["steps"] == 6
+    assert result.coverage["steps"] == 5  # trials are not steps of the script
 
 
 def test_only_the_nan_that_is_not_masked_is_reported(check):
