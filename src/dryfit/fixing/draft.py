@@ -87,7 +87,9 @@ class Draft:
 
     def _real_path(self, file: str) -> str:
         """Under the portable guard, a run may name an edited file by its copy."""
-        copied = (p for p, _ in self.pieces if file.endswith(paths.slashed(paths.under("s", p))))
+        copied = (
+            p for p, _ in self.pieces if file.endswith(paths.slashed(paths.under("copies", p)))
+        )
         return next(copied, None) or os.path.realpath(file)
 
     def _original(self, unit: Unit) -> str:
