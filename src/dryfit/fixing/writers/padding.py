@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dryfit.diagnosis import repairs
 from dryfit.evidence.graph import ANY
@@ -11,6 +12,8 @@ from dryfit.fixing.change import Change
 from dryfit.fixing.writers.code import Code
 from dryfit.fixing.writers.sites import KERAS_CALLS, path_of, value_of
 from dryfit.source.project import argument, called_name
+
+_ONLY_PADS = "the collator need only pad the samples, and keep their labels as they are"
 
 
 def pad_batches(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
@@ -20,7 +23,7 @@ def pad_batches(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
     for call in code.calls_at(at, "DataLoader"):
         if argument(call, "collate_fn") is None:
             yield from _collate_function(repair, code, call)
-    yield from _collator(repair, code)
+    yield from (replace(change, assumes=_ONLY_PADS) for change in _collator(repair, code))
 
 
 def _collate_function(repair: repairs.PadBatches, code: Code, loader: ast.Call) -> Iterator[Change]:
@@ -59,7 +62,10 @@ def _collator(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
         chosen = argument(trainer, "data_collator")
         call = chosen and value_of(code, chosen)
         if isinstance(call, ast.Call) and called_name(call).startswith("DataCollator"):
-            if (tokenizer := argument(call, "tokenizer", 0)) is not None:
+            tokenizer, masks = argument(call, "tokenizer", 0), argument(call, "mlm", 1)
+            is_causal = has_labels and getattr(masks, "value", True) is False
+            # That one also makes labels and masks words, which no other would do for it.
+            if tokenizer is not None and (is_causal or "Modeling" not in called_name(call)):
                 function, imported = code.sibling(call.func, name)
                 yield code.replace(call, f"{function}({code.text(tokenizer)})") + imported
         elif chosen is None and code.unused_name(trainer, "tokenizer") != "tokenizer":
