@@ -124,8 +124,12 @@ class HollowCalls:
     def skipping(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Run a function with each of its operators skipped."""
         self.operators.reset()
-        with self.operators:
-            return function(*args, **kwargs)
+        before, self.operators.notes_changes = self.operators.notes_changes, True
+        try:
+            with self.operators:
+                return function(*args, **kwargs)
+        finally:
+            self.operators.notes_changes = before
 
     def _run_watched(self, run: Callable[..., Any], *arguments: Any) -> Any:
         try:

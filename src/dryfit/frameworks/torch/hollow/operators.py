@@ -62,6 +62,7 @@ class SkippingOperators(private.DispatchMode):
         self._broadcast: dict[Hashable, Outline] = {}  # for each operator and its dtypes
         self._accepted_dtypes: set[Hashable] = set()
         self.has_ever_skipped = False
+        self.notes_changes = False  # a whole backward pass would keep its tensors alive
         self.reset()
 
     def reset(self) -> None:
@@ -93,7 +94,7 @@ class SkippingOperators(private.DispatchMode):
             outlines = self._check(op, traits, args, kwargs, tensors)
             if outlines is not NotImplemented:
                 self.skipped = self.has_ever_skipped = True
-                self.changed += written
+                self.changed += written if self.notes_changes else ()
                 for tensor in written:
                     marks.mark_derived(tensor)
                 return _made(outlines, tensors)

@@ -40,6 +40,7 @@ class _Series:
     largest: MemoryNeed | None = None  # it has no instants
     largest_size: int = -1
     tried_size: int = -1  # that of the latest step that was chosen
+    optimizers: tuple[int, int] = (0, 0)  # as in `Forecast`, but of them all
     size: int = 0  # that of the step that gave the instants
     instants: list[MemoryUse] = dataclasses.field(default_factory=list)
 
@@ -83,6 +84,7 @@ class Forecast:
         hollow, has_limit = self._hollow, self._session.plan.device_memory is not None
         if hollow.is_novel and (state := self._gradients.state_of_weights()) != self._state:
             self._state, self._series = state, _Series(self._series.number + 1)
+            self._count_optimizers()
         series, size = self._series, sum(tensor.numel() for tensor in inputs)
         is_largest = size > series.largest_size
         # A computed step is left as real training would run it, unless the user asks.
@@ -154,15 +156,20 @@ class Forecast:
             held = list(accumulate((change for _, change in meter.history()), initial=0))
             state = [a for each in optimizer.state.values() for a in arrays.arrays_in(each)]
             self._optimizers.set(optimizer, (bytes_of(state), max(held) - held[-1]))
+            self._count_optimizers()
             self._write()
+
+    def _count_optimizers(self) -> None:
+        """Those of a series may be gone by the time that the next one is known to have begun."""
+        sizes = [sizes for _, sizes in self._optimizers.items()]
+        now = (sum(state for state, _ in sizes), max((extra for _, extra in sizes), default=0))
+        self._series.optimizers = max(self._series.optimizers, now)
 
     def _write(self) -> None:
         series, spread = self._series, Spread.of(self._session)
         if series.largest is None or not series.instants:
             return
-        sizes = [sizes for _, sizes in self._optimizers.items()]
-        state = spread.share_of(sum(state for state, _ in sizes))
-        passing = spread.share_of(max((passing for _, passing in sizes), default=0))
+        state, passing = map(spread.share_of, series.optimizers)
         *during, after = _scaled(series.instants, series.largest_size, series.size)
         instants = (
             *(dataclasses.replace(use, optimizer=state) for use in during),
