@@ -52,7 +52,9 @@ def explain(case: Case) -> Diagnosis | None:
     if found is None or (case.failure.error and not _has_ended_the_run(case, found)):
         return None
     kinds = [kind for kind in _HELP if any(stain.kind == kind for stain in found.stains)]
-    values, count = words.listed(kinds or [*_HELP], "or"), len(found.rows)
+    # A data set that is built anew for each epoch gives the same samples again.
+    samples = {Sample(row.files, row.position, row.record, row.error) for row in found.rows}
+    values, count = words.listed(kinds or [*_HELP], "or"), len(samples)
     lines = case.lines
     where = "the training" if found.moment.phase == "train" else "the result"
     step = f"step {found.moment.step}" if found.moment.step is not None else "their step"
@@ -72,7 +74,7 @@ def explain(case: Case) -> Diagnosis | None:
             if found.is_harmful
             else None
         ],
-        datasets.in_order(Sample(r.files, r.position, r.record, r.error) for r in found.rows),
+        datasets.in_order(sorted(samples, key=repr)),
         found.complete and count > 0,
     )
 

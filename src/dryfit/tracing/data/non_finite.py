@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import linecache
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -186,7 +187,7 @@ class NonFiniteWatch:
         if self._unsighted is None:
             is_whole = batch.feed or any(field.key.startswith("batch") for field in batch.fields)
             names = () if is_whole else (name for name, _ in _stained_in_scope())
-            is_cut = any(f"{name}[" in _lines_near(batch.given_at) for name in names)
+            is_cut = any(_is_cut_near(batch.given_at, name) for name in names)
             self._unsighted = _MOST_UNSIGHTED_STEPS * is_cut
         self._unsighted -= 1
         return self._unsighted >= 0
@@ -206,9 +207,11 @@ def _stained_in_scope(stack: Iterable[FrameType] | None = None) -> list[tuple[st
     return [found for name, array in named for found in _stained(array, name)]
 
 
-def _lines_near(stack: Stack) -> str:
-    lines = (linecache.getlines(at.file)[max(at.line - 6, 0) : at.line + 4] for at in stack[:2])
-    return "".join(line for part in lines for line in part)
+def _is_cut_near(stack: Stack, name: str) -> bool:
+    """Whether an array is read by index in the loop around the model's call."""
+    indexed = re.compile(rf"\s+(.*[^\w.])?{re.escape(name)}\[(?![^]]*\] *=[^=])")
+    near = (linecache.getlines(at.file)[max(at.line - 4, 0) : at.line + 3] for at in stack[:2])
+    return any(indexed.match(line) for lines in near for line in lines)
 
 
 def stains_in(batch: Any, key: str = "batch") -> frozenset[Stain]:

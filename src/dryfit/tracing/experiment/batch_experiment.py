@@ -36,6 +36,7 @@ class BatchExperiment:
         self.norm = Norm()
         self.tried = 0
         self.complete = True
+        self.minds_places = False  # an offender may pass at another place in its batch
         self._found: dict[object, tuple[Item, Raised, FeedState]] = {}
         self._trials, self._feed, self._is_late = trials, feed, is_late
         self._rerun: Rerun | None = None
@@ -109,6 +110,8 @@ class BatchExperiment:
         self._feed = feed
         for chunk in _chunks(items, self.size):
             failed = dict(bisection.offenders(chunk))
+            if self.minds_places:
+                failed |= {len(chunk) - 1 - n: own for n, own in bisection.offenders(chunk[::-1])}
             for n, raised in failed.items():
                 self._found[feed.info.dataset, chunk[n].row[:2]] = (chunk[n], raised, feed)
             self.learn(item for n, item in enumerate(chunk) if n not in failed)
@@ -124,8 +127,10 @@ class BatchExperiment:
         self.complete &= bisection.is_exhaustive
         return True
 
-    def fails_anywhere(self, item: Item) -> bool:
-        return Bisection(self._trial, self._fillers).fails_anywhere(item)
+    def test_places(self) -> None:
+        """A collate function may go by its first sample, and pooling by its last."""
+        self.minds_places = not Bisection(self._trial, self._fillers).fails_anywhere(self.own[0])
+        self.complete &= not self.minds_places
 
     def _trial(self, items: Sequence[Item]) -> Raised | None:
         assert self._feed.source is not None

@@ -126,7 +126,7 @@ def _leaf(value: Any) -> _Leaf:
 
 def _with_span(leaf: _Leaf, low: float, high: float) -> _Leaf:
     if math.isnan(low) or math.isinf(low) or math.isinf(high):
-        return leaf._replace(kind="NaN" if math.isnan(low) else "infinite", is_array=False)
+        return leaf._replace(kind="NaN" if math.isnan(low) else "infinity", is_array=False)
     return leaf._replace(span=(low, high))
 
 
@@ -136,6 +136,8 @@ _Found = tuple[Trait, str, str] | None
 def _in_kind(leaf: _Leaf, usual: _Usual) -> _Found:
     if leaf.kind in usual.kinds:
         return None
+    if leaf.kind in ("NaN", "infinity"):
+        return "type", f"holds {leaf.kind}", "is finite"
     kinds = " or ".join(sorted(usual.kinds))
     return "dtype" if leaf.is_array else "type", f"is {leaf.kind}", f"is {kinds}"
 
@@ -172,10 +174,11 @@ def _in_range(leaf: _Leaf, usual: _Usual) -> _Found:
     if leaf.span is None or usual.spans < _FEWEST_FOR_A_RANGE:
         return None
     beyond = [n for n in leaf.span if not usual.low <= n <= usual.high]
-    own = f"{'holds' if leaf.shape else 'is'} {_number(beyond[-1])}" if beyond else ""
-    return (
-        ("value", own, f"lies from {_number(usual.low)} to {_number(usual.high)}") if own else None
-    )
+    if not beyond:
+        return None
+    low, high = _number(usual.low), _number(usual.high)
+    own = f"{'holds' if leaf.shape else 'is'} {_number(beyond[-1])}"
+    return "value", own, f"is {low}" if low == high else f"lies from {low} to {high}"
 
 
 def _number(value: float) -> str:

@@ -93,7 +93,7 @@ class Investigation:
         failing = [row.position for row in batch.rows if row.position is not None]
         try:
             if source.positions is not None and failing:
-                is_explained = self._from_batch(experiment, feed, failing, reruns, failure.settled)
+                is_explained = self._from_batch(experiment, feed, failing, reruns, failure)
             else:
                 is_explained = failure.settled and self._from_start(experiment, feed, reruns)
             for other in list(self._feeds) if is_explained else ():
@@ -113,7 +113,7 @@ class Investigation:
         feed: FeedState,
         positions: list[int],
         reruns: Sequence[Rerun | None],
-        is_settled: bool,
+        failure: Failure,
     ) -> bool:
         source, known = feed.source, set(positions)
         assert source is not None and source.positions is not None
@@ -129,16 +129,19 @@ class Investigation:
         if not experiment.search(iter(failing), feed) or not experiment.own:
             return False
         experiment.learn(source.read(passed[:: len(passed) // _SAMPLES_FOR_A_NORM + 1]))
-        if not is_settled and not all(
+        if not failure.settled and not all(
             experiment.norm.differences([i.value for i in experiment.own])
         ):
             return False  # an untrained model may be to blame, which another attempt will show
         self._write(experiment, complete=False)
-        if self._session.non_finite.suspect and all(stains_in(i.value) for i in experiment.own):
+        may_be_nan = not messages.says_shapes(failure.error, failure.message)
+        may_be_nan &= self._session.non_finite.suspect is not None
+        if may_be_nan and all(stains_in(item.value) for item in experiment.own):
             experiment.complete = False
             raise Unfed  # the rest are found by looking, with no need to compute every step
-        experiment.complete &= experiment.fails_anywhere(experiment.own[0])
-        is_few = experiment.search(self._read(feed, untested), feed)
+        experiment.test_places()
+        rest = itertools.chain(failing * experiment.minds_places, self._read(feed, untested))
+        is_few = experiment.search(rest, feed)
         return is_few and 2 * len(experiment.own) < experiment.tried + len(passed)
 
     def _from_start(
