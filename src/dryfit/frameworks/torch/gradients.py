@@ -41,7 +41,7 @@ class Gradients:
         patches, optimizer = self._session.patches, torch.optim.Optimizer
         watch = self._session.non_finite
         watch.weights["torch"] = self._real_weights
-        watch.gradients = lambda: (weight.grad for weight in self._real_weights())
+        watch.gradients = self._real_gradients
         patches.wrap(torch.autograd, "backward", self._backward)
         patches.wrap(torch.autograd, "grad", self._grad)
         patches.wrap(torch.Tensor, "register_hook", self._note_hook)
@@ -93,6 +93,11 @@ class Gradients:
 
     def _real_weights(self) -> Iterator[Any]:
         return iter(()) if self.hollow.lacks_weights else self._weights()
+
+    def _real_gradients(self) -> Iterator[Any]:
+        """The memory of those that hollow steps left may hold anything."""
+        gradients = (w.grad for w in self._real_weights() if w.is_leaf and w.grad is not None)
+        return (gradient for gradient in gradients if marks.mark_of(gradient) < marks.EMPTY)
 
     def _weights(self) -> Iterator[Any]:
         for _, parameters in self._models.items():
