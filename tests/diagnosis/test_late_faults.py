@@ -71,7 +71,7 @@ def test_it_is_met_in_a_hollow_step(name, check):
     result = check(PROGRAM.format(**{"forward": "", "before": "", "each_epoch": ""} | parts))
     assert result.finding["cause"] in causes
     assert (result.indices, result.finding["when"]["epoch"]) == (samples, epoch)
-    assert result.coverage["steps_computed"] == 1
+    assert result.coverage["steps_computed"] == 1 + ("torch.nan" in result.source)  # NaN is tested
 
 
 def test_an_edge_beyond_its_own_graph(check):
