@@ -115,6 +115,64 @@ PROGRAMS = {
         "train.py": YAML + "def f(size=9):\n    Layer(size)\n{'f': f}['f'](**cfg['b'])",
         "a.yaml": "a:\n  size: 9\nb:\n  size: 9  # here",
     },
+    "nested dataclasses from a class method": {
+        "train.py": """
+            import dataclasses, yaml
+            @dataclasses.dataclass
+            class Part:
+                size: int = 9
+            @dataclasses.dataclass
+            class Config:
+                data: Part
+                model: Part
+                @classmethod
+                def load(cls, path):
+                    raw = yaml.safe_load(open(path))
+                    return cls(data=Part(**raw["data"]), model=Part(**raw["model"]))
+            def build(part):
+                Layer(part.size)
+            build(Config.load("a.yaml").model)
+            """,
+        "a.yaml": "data:\n  size: 9\nmodel:\n  size: 9  # here",
+    },
+    "a file that overrides its base": {
+        "train.py": """
+            import yaml
+            cfg = {**yaml.safe_load(open("a.yaml")), **yaml.safe_load(open("b.yaml"))}
+            Layer(cfg["size"])
+            """,
+        "a.yaml": "size: 9",
+        "b.yaml": "size: 9  # here",
+    },
+    "a list of sections": {
+        "train.py": YAML + "for n, stage in enumerate(cfg['stages']):\n    Layer(stage['size'])",
+        "a.yaml": "size: 9\nstages:\n- size: 9\n- size: 9  # here",
+    },
+    "a preset that a name chose": """
+        PRESETS = {"small": dict(size=9),
+                   "base": dict(size=9),  # here
+                   "large": dict(size=9)}
+        def build(name):
+            Layer(PRESETS[name]["size"])
+        build("base")
+        """,
+    "a preset that the settings chose": {
+        "train.py": YAML + "SIZES = {'b': 9,  # here\n 'c': 9}\nLayer(SIZES[cfg['kind']])",
+        "a.yaml": "kind: b",
+    },
+    "the default of a key that is missing": {
+        "train.py": YAML + "Layer(cfg['model'].get('size', 9))  # here",
+        "a.yaml": "data:\n  size: 9\nmodel:\n  depth: 9",
+    },
+    "a class of constants": """
+        class Base:
+            SIZE = 9
+        class Config(Base):
+            SIZE = 9  # here
+        def build(config):
+            Layer(config.SIZE)
+        build(Config())
+        """,
     "a block list": {
         "train.py": YAML + "for a, b in zip(cfg['down'], cfg['up']):\n    Layer(b)",
         "a.yaml": "down:\n- 9\n- 2\nup:\n- 4\n- 9  # here",

@@ -63,7 +63,10 @@ def _from_files(project: Project, path: KeyPath, references: int) -> Iterator[Si
     names = {str(key).lower().replace("-", "_") for key in path[-2:]}
     near = (e for e in project.entries if any(str(key).lower() in names for key in e.path[-2:]))
     scored = [(_likeness(project, path, entry.path, _groups(entry)), entry) for entry in near]
-    for _, entry in sorted((item for item in scored if item[0]), key=lambda item: -item[0]):
+    # Of two files that fit equally well, the one that was read later overrides the other.
+    order = {file: n for n, file in enumerate(project.files)}
+    scored.sort(key=lambda item: (-item[0], -order[item[1].span.file]))
+    for entry in (entry for likeness, entry in scored if likeness):
         if isinstance(entry.value, int):
             name = ".".join(str(key) for key in entry.path if isinstance(key, str))
             in_list = isinstance(entry.path[-1], int)

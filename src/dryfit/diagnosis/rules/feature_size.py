@@ -44,6 +44,8 @@ def explain(case: Case) -> Diagnosis | None:
     if mismatch.is_declared or (op.kind == "contract" and not wanted.tensor.fed):
         if op.get(LayerCall).has_state and given.tensor is not op.inputs[0]:
             return _state(case, op, given, wanted)
+        if op.kind == "window" and case.counts_samples(given):
+            return None  # an axis is missing, so the batch was read as channels
         from_layers = given.tensor.learned or given.ending == "joined"
         return _declared(case, op, given, wanted) if from_layers else None
     endings = {given.ending, wanted.ending}
@@ -108,10 +110,11 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     )
     if other.repairs and not own.repairs:
         own, other = other, own
+    product_at = case.raised_at if op.kind == "contract" else None  # a transposition may be missing
     return Diagnosis(
         f"{words.operation(op)} meets widths of {left.size} and {right.size}",
         f"{own.help}, or project one side to the other's width",
-        [own.place, other.place if other.repairs else own.used_at, case.raised_at],
+        [own.place, product_at, other.place if other.repairs else own.used_at, case.raised_at],
         [words.size_note(trail) for trail in (left, right)],
         repairs=[*restructuring.for_operands(case), *own.repairs, *other.repairs],
     )

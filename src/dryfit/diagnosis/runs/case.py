@@ -60,7 +60,11 @@ class Case:
         """Whether earlier steps passed through the same layers, and not only through others."""
         if self.failure.moment.number == 0 or self.op is None or not self.passed:
             return self.failure.moment.number > 0
-        ran = _layers(tensor.op for trace in self.passed for tensor in trace.outputs if tensor.op)
+        ops = [tensor.op for trace in self.passed for tensor in trace.outputs if tensor.op]
+        if self.failure.moment.step == 0 and self.failure.moment.number == 1:
+            if self.op.kind == "loss" and not any(op.kind == "loss" for op in ops):
+                return False  # the model was only called once, as to size its lazy layers
+        ran = _layers(ops)
         return not ran or _layers([self.op, *operations(*self.inputs)]) <= ran
 
     @cached_property

@@ -23,6 +23,7 @@ from dryfit.source.project import called_name
 from dryfit.source.sizes import Size
 
 _MOST_OPERATIONS = 150
+_COMMON = 4  # numbers this small match by chance
 _DEEPEST = 4  # of sums and products within each other
 
 
@@ -127,6 +128,8 @@ def of_weight(case: Case, weight: Tensor, value: int) -> Measure:
 
 def of_data(case: Case, value: int) -> Measure:
     """A size of the data, if the code that makes the batches states it."""
+    if value <= _COMMON:
+        return Measure(Size(value), f"the {value}")
     if value not in case.data_sizes:
         stack = case.lines.data_stack
         nodes = case.project.expressions_at(stack[0]) if stack else []
