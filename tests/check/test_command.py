@@ -78,11 +78,13 @@ def test_an_exit_status_is_read(code, verdict, tmp_path):
 
 def test_the_json_has_the_documented_keys(tmp_path):
     result = check(tmp_path, FAULTY)
-    assert list(result.report) == ["format", "verdict", "findings", "coverage", "data"]
+    assert list(result.report) == [
+        *("format", "verdict", "findings", "coverage", "data", "error", "memory")
+    ]
     assert result.report["format"] == 1
     assert list(result.finding) == [
         *("cause", "alternatives", "severity", "message", "notes", "help", "raised_at"),
-        *("change_at", "when", "operands", "samples", "samples_complete", "certain"),
+        *("change_at", "when", "operands", "samples", "samples_complete", "certain", "fix"),
     ]
     assert list(result.coverage) == ["steps", "steps_computed", "samples", "guard", "not_covered"]
     assert result.finding["raised_at"] == {"file": "train.py", "line": 5}
