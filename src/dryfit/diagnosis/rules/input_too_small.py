@@ -50,11 +50,11 @@ def explain(case: Case) -> Diagnosis | None:
             f"the input is {shape_text(given.shape)}, and its last axis is read as channels; "
             f"if the channels are the {start}, move them last"
         )
-    kernel = remedies.named_place(measures.of_op(case, op, "kernel", window.kernel[position]))
+    needed = shapes.span_of(window, position)
+    kernel = remedies.named_place(measures.of_op(case, op, "kernel", needed))
     declared_at = given.layer.built_at[:1] if given.layer else ()
     return Diagnosis(
-        f"{words.operation(op)} needs {shapes.span_of(window, position)} along axis {axis}, "
-        f"and only {trail.size} is left",
+        f"{words.operation(op)} needs {needed} along axis {axis}, and only {trail.size} is left",
         advice.ENLARGE_INPUT.replace("larger", larger),
         [
             case.lines.data if samples else remedies.named_place(side),
