@@ -58,6 +58,20 @@ def test_a_weight_that_outgrows_its_optimizer(tmp_path):
     assert check(tmp_path, source).report["verdict"] == "faulty"
 
 
+def test_a_label_that_only_real_values_would_pick_is_met(tmp_path):
+    source = """
+        import torch
+        head = torch.nn.Linear(600, 600)
+        labels = [torch.tensor([0, 600 if step == 20 else 599]) for step in range(30)]
+        for x, y in torch.utils.data.DataLoader([(torch.rand(40, 600), y) for y in labels]):
+            scores = head(x[0])
+            matched = ((scores + 50).mean(1) > 10).long()
+            torch.nn.functional.cross_entropy(scores, y[0][matched]).backward()
+    """
+    found = check(tmp_path, source).finding
+    assert (found["cause"], found["when"]["step"]) == ("label-range", 20)
+
+
 BLOCK = """
     import torch
     from torch import nn

@@ -10,16 +10,37 @@ from dryfit.evidence.graph import VOID_IDS, Ids, Op, Tensor
 _COMPARISONS = frozenset(
     "eq ne lt le gt ge equal notequal less lessequal greater greaterequal".split()
 )
+_SETTLED = 50  # batches with no higher id, after which a higher one is news
 
 
 class IdLimits:
     def __init__(self) -> None:
         self._ops: dict[tuple[str, int], Op] = {}
         self._screened: set[str] = set()
+        self._on_picked_ids: set[int] = set()  # the model chose which ids to use
+        self._highest: dict[str, tuple[int, int]] = {}  # in each field, and in which batch
+        self._batches = 0
 
     def learn(self, op: Op) -> None:
+        if op.id_input.learned:
+            self._on_picked_ids.add(op.attrs.limit)
         if op.id_input.source:
             self._ops.setdefault((op.id_input.source, op.attrs.limit), op)
+
+    def has_untried_ids(self, fields: Sequence[Field]) -> bool:
+        """Call it for each batch. Stand-in values might never pick the id that would fail.
+
+        A detector, for one, takes only the labels of the boxes that its proposals match.
+        """
+        self._batches += 1
+        found = False
+        for field in fields:
+            highest, since = self._highest.get(field.key, (-1, self._batches))
+            if field.ids is not None and (high := field.ids.high) > highest:
+                self._highest[field.key] = (high, self._batches)
+                is_news = self._batches - since > _SETTLED and "int" in field.dtype
+                found |= any(is_news or highest < limit <= high for limit in self._on_picked_ids)
+        return found
 
     def note_screening(self, outputs: Sequence[Tensor]) -> None:
         """A script that compares its ids with something is masking the odd ones on purpose."""

@@ -1,8 +1,9 @@
 """Choose how much of each step to compute.
 
-A step is computed in full if a model, or its optimizer, is in a state that no such step has seen.
-Every other step is hollow. A hollow step builds the autograd graph, and runs its backward pass,
-after a new path through the code and wherever the backward pass holds the user's own code.
+A step is computed in full if a model, or its optimizer, is in a state that no such step has seen,
+or if it has ids that stand-in values might pass over. Every other step is hollow. A hollow step
+builds the autograd graph, and runs its backward pass, after a new path through the code and
+wherever the backward pass holds the user's own code.
 """
 
 from __future__ import annotations
@@ -76,6 +77,7 @@ class HollowSteps:
         if step is not self._step:
             before, self._weights, self._step = self._weights, weights(), step
             self._owes_a_computed_step |= before != self._weights
+            self._owes_a_computed_step |= step.limits.has_untried_ids(step.delivery.batch.fields)
             self._begin(step)
         self._owes_a_computed_step &= self.active
 
