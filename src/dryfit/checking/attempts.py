@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _WHILE_THE_SCRIPT_STARTS = ("dryfit.checking.verdict", "dryfit.report.terminal")
 _MOST_ATTEMPTS = 4
+_HANG = 2.5  # times what another attempt should take
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +91,7 @@ def rehearse(
         except Exception as error:
             return Rehearsal(_own_bug(record, launcher.guard, error))
         doubted, shortened, plan = doubt[0], bool(progress.shortened_passes), following
-        allowance = allowance or time.monotonic() - started + plan.budget.retry
+        allowance = allowance or _HANG * (time.monotonic() - started + plan.budget.retry)
         live.say("running the script again, with more of its steps computed")
     raise AssertionError("the last attempt always concludes")
 

@@ -52,6 +52,7 @@ class Monitor:
     ) -> None:
         self._record, self._live, self._budget, self._now = record, live, budget, now
         self._deadline = None if seconds is None else now() + seconds
+        self._is_a_retry = seconds is not None
         self._failed_at: float | None = None
         self._announced = self._closing = self._advised = False
         self._said: set[str] = set()
@@ -106,6 +107,8 @@ class Monitor:
         elif now - self._read_at > budget.stalled_search:
             return True
         late = self._deadline is not None and now > self._deadline
+        if self._is_a_retry and failure is None and not self._closing:
+            late |= progress.computed * progress.step_work > budget.retry
         return late or (record.was_stopped_by_rule and record.trainer is not record.main)
 
     def _announce(self, failure: Failure) -> None:

@@ -73,7 +73,6 @@ def next_plan(
         return None
     if candidate is None or plan.compute or _depends_on_values(failure, candidate):
         return dataclasses.replace(plan, shorten=False, compute=EVERY_STEP)
-    each = progress.compute_seconds / max(progress.computed, 1)
-    steps = max(_FEWEST_REAL_STEPS, int(plan.budget.real_steps / max(each, 1e-4)))
+    steps = max(_FEWEST_REAL_STEPS, int(plan.budget.real_steps / max(progress.step_work, 1e-3)))
     number = failure.moment.number
     return dataclasses.replace(plan, shorten=False, compute=((number - steps, number + steps),))

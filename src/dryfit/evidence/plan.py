@@ -58,9 +58,9 @@ class Budget:
     failed_rank: float = 3.0  # waits to be stopped, so that the others do not fail in turn
     standstill: float = 2.0  # with no step, after which waiting ranks count as stuck
 
-    # Another attempt.
+    # Another attempt, which counts work too.
     real_steps: float = 15.0  # computed on either side of a failure that replay may have caused
-    retry: float = 60.0  # beyond what the first attempt took
+    retry: float = 60.0  # of computed steps
 
     # The progress line.
     poll: float = 0.05

@@ -153,6 +153,7 @@ class Progress:
     expired: bool = False  # the stopping rule has run out
     waiting: bool = False  # for other ranks
     trials: int | None = None  # while samples are being tried after a failure
+    step_work: float = 0.0  # of the largest computed step, as the stopping rule counts work
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,6 +124,7 @@ class Session(ABC):
             computed=steps.computed,
             training_steps=steps.training,
             compute_seconds=steps.compute_seconds,
+            step_work=steps.step_work,
             samples=self.feeds.samples,
             unread=self.feeds.unread(),
             uncomputed_shapes=len(steps.uncomputed_shapes),

@@ -17,6 +17,7 @@ from dryfit.tracing.data.feeds import Delivery
 from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.output import Output
 from dryfit.tracing.policy.id_limits import IdLimits
+from dryfit.tracing.policy.stopping_rule import work_of_computing
 
 
 @dataclass(eq=False)
@@ -56,6 +57,7 @@ class Steps:
         self.computed = 0
         self.training = 0
         self.compute_seconds = 0.0
+        self.step_work = 0.0
         self.optional_work = 0
         self.uncomputed_shapes: set[int] = set()
         self.shortened_passes = 0
@@ -147,6 +149,8 @@ class Steps:
         if step is not None:
             if step.computed:
                 self.compute_seconds += self.now() - step.started
+                work = work_of_computing(outputs, step.delivery.batch.size or 1)
+                self.step_work = max(self.step_work, work)
             self._on_finish(step, outputs)
 
     def _fill_in_sizes(self, phase: Phase, delivery: Delivery) -> None:

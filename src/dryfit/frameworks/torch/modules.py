@@ -71,6 +71,7 @@ class Modules:
         calls.in_a_model = True
         holds_the_clock = self._hollow.is_novel
         stopping.holds += holds_the_clock
+        started = session.steps.now()
         try:
             with self.gradients.occupied():
                 if is_computed:
@@ -78,6 +79,7 @@ class Modules:
                 return self._hollowly(step, lambda: self._traced(original, module, args, kwargs))
         finally:
             calls.in_a_model = False
+            session.steps.compute_seconds += 0 if is_computed else session.steps.now() - started
             stopping.tick()
             stopping.holds -= holds_the_clock
 

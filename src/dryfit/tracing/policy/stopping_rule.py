@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 
 from dryfit.evidence.columns import RowBlock
 from dryfit.evidence.data import Batch
+from dryfit.evidence.graph import ANY, Tensor
 from dryfit.evidence.plan import Budget, Clock
 
 # Growing shapes are novel for ever, so only this many novel steps restart the count.
@@ -17,6 +19,7 @@ _MOST_STEPS_BETWEEN_BATCHES = 8
 # What each thing counts for, in about the seconds that it takes on an idle machine.
 _STEP, _OPERATOR, _HOLLOW_OPERATOR = 2e-3, 50e-6, 30e-6
 _SAMPLE, _FILE, _ELEMENT = 30e-6, 1e-3, 5e-9
+_COMPUTED_ELEMENT = 15e-9
 
 # The guards, as multiples of the budget. They are for work that is not counted, and for hangs.
 _PROCESSOR_TIME, _IDLE_TIME, _WALL_TIME = 1.5, 2.0, 10.0
@@ -25,6 +28,12 @@ _IDLE_SHARE = 0.02  # of one core, below which the script is only waiting
 
 def work_of_step(operators: int) -> float:
     return _STEP + operators * _OPERATOR
+
+
+def work_of_computing(outputs: Sequence[Tensor], batch_size: int) -> float:
+    """Of a step in full. On convolutions and transformers it is right within a factor of three."""
+    sizes = ([batch_size if size == ANY else size for size in t.shape] for t in outputs)
+    return work_of_step(len(outputs)) + sum(map(math.prod, sizes)) * _COMPUTED_ELEMENT
 
 
 def work_of_skipping(operators: int) -> float:
