@@ -119,6 +119,18 @@ def test_allowed_paths_and_caches_are_really_written(project, guard):
     assert outcome.notes == ()
 
 
+def test_what_is_mapped_from_a_cached_data_set_is_not_kept(project):
+    write("rows.csv", "n\n1\n2\n")
+    source = """
+        import datasets
+        rows = datasets.Dataset.from_csv("rows.csv").map(lambda row: {"m": 2 * row["n"]})
+        assert list(rows.filter(lambda row: row["m"] > 2)["m"]) == [4]
+    """
+    rehearse(write("train.py", source)).succeeded()
+    kept = Path("~/.cache/huggingface/datasets").expanduser().rglob("*.arrow")
+    assert [path.name for path in kept] == ["csv-train.arrow"]
+
+
 def test_the_patches_refuse_what_they_cannot_redirect(project, monkeypatch):
     monkeypatch.setenv("DRYFIT_PATCHES_ONLY", "1")
     write("best.pt", "1")

@@ -8,7 +8,7 @@ from typing import Any
 from dryfit.guard import renames
 from dryfit.guard.config import RunConfig
 from dryfit.guard.imports import when_imported
-from dryfit.guard.libraries import arrow, native, tensorflow
+from dryfit.guard.libraries import arrow, datasets, native, tensorflow
 from dryfit.guard.remote import trackers
 from dryfit.guard.routes import Routes
 
@@ -40,6 +40,7 @@ def install_guards(run: RunConfig) -> None:
         renames.allow_renames_across_layers()
         routes = Routes(run, None)
     arrow.install(routes)
+    datasets.install(run)
     tensorflow.install(routes)
     trackers.switch_off(run.shared, routes.mirror)
     for library, module, function in _STORES:
