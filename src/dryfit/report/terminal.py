@@ -26,6 +26,8 @@ _COLOURS = {
     "fits": "bold green",
 }
 
+_LEAST_MEMORY_SHOWN = 100_000_000  # bytes; a smaller step fits any device
+
 
 def show_report(outcome: Outcome, stream: TextIO) -> None:
     show(lambda width: _lines_of(outcome, width), stream)
@@ -46,7 +48,7 @@ def _lines_of(outcome: Outcome, width: int) -> Iterator[Text]:
     for finding in report.findings:
         yield from finding_lines(finding, outcome.sources, width)
         yield Text()
-    if report.memory is not None:
+    if report.memory is not None and report.memory.peak >= _LEAST_MEMORY_SHOWN:
         yield from wrapped("memory: ", "bold", memory_text(report.memory), width)
     work = f"{work_text(report.coverage)} {writes_text(outcome.writes or RealWrites())}"
     yield from verdict_lines(report, work, width)
