@@ -17,6 +17,20 @@ def install(session: Session, _: Any) -> None:
     if session.replays:
         hook = functools.partial(_grant_a_gpu, session)
         session.patches.after_import("transformers.training_args", hook)
+        hook = functools.partial(_keep_plain_layers, session)
+        session.patches.after_import("transformers.modeling_utils", hook)
+
+
+def _keep_plain_layers(session: Session, module: Any) -> None:
+    """A model that is put on the stand-in GPU would fetch CUDA kernels from the hub."""
+
+    def choose(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        gpu = session.adapters.get("gpu")
+        stands_in = gpu and (gpu.is_in_use or (gpu.is_announced and gpu.is_needed))
+        return None if stands_in else original(*args, **kwargs)
+
+    if hasattr(module.PreTrainedModel, "set_use_kernels"):
+        session.patches.wrap(module.PreTrainedModel, "set_use_kernels", choose)
 
 
 def _grant_a_gpu(session: Session, module: Any) -> None:
