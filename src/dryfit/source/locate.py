@@ -131,3 +131,11 @@ def _reshapes(node: ast.AST) -> bool:
 def reads_a_file(node: ast.AST) -> bool:
     function = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
     return called_name(node) in IMAGE_DECODERS or function.endswith(("Image.open", "np.load"))
+
+
+def branch_before(project: Project, place: Place) -> Place | None:
+    """The nearest `if` above a line of a function, which may have kept that line from running."""
+    function = project.function_at(place)
+    branches = (n for n in (ast.walk(function) if function else ()) if isinstance(n, ast.If))
+    above = [branch.lineno for branch in branches if branch.lineno <= place.line]
+    return Place(place.file, max(above)) if above else None

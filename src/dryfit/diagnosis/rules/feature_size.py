@@ -13,7 +13,8 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
-from dryfit.lineage.axes import Trail, follow
+from dryfit.lineage.axes import Axis, Trail, follow
+from dryfit.source.locate import branch_before
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -46,11 +47,43 @@ def explain(case: Case) -> Diagnosis | None:
             return _state(case, op, given, wanted)
         if op.kind == "window" and case.counts_samples(given):
             return None  # an axis is missing, so the batch was read as channels
+        if skipped := _skipped_layer(case, op, wanted.size):
+            return _left_out(case, op, skipped, given, wanted)
         from_layers = given.tensor.learned or given.ending == "joined"
         return _declared(case, op, given, wanted) if from_layers else None
     endings = {given.ending, wanted.ending}
     are_widths = endings & _WIDTHS and endings <= _WIDTHS | {"created", "data"}
     return _two_branches(case, op, given, wanted) if are_widths else None
+
+
+def _skipped_layer(case: Case, op: Op, width: int) -> Op | None:
+    """The layer that gave this one its width in the steps that passed, if it has not run now."""
+    if op.layer is None or not case.follows_a_step:
+        return None
+    passed = (tensor.op for trace in case.passed for tensor in trace.outputs if tensor.op)
+    twin = next((o for o in passed if _layer_of(o) == _layer_of(op) and o.inputs), None)
+    if twin is None:
+        return None
+    trails = (follow(Axis(twin.inputs[0], n)) for n in range(twin.inputs[0].ndim))
+    makers = (t.maker for t in trails if t.size == width and t.ending == "made" and t.maker)
+    ran = {*map(_layer_of, history.operations(*op.inputs))}
+    return next((m for m in makers if m.is_built_in and _layer_of(m) not in ran), None)
+
+
+def _layer_of(op: Op) -> object:
+    return op.layer and (op.layer.name, op.layer.built_at)
+
+
+def _left_out(case: Case, op: Op, skipped: Op, given: Trail, wanted: Trail) -> Diagnosis:
+    name, other = words.operation(op), words.operation(skipped)
+    built_at = skipped.layer.built_at[:1] if skipped.layer else ()
+    branch = branch_before(case.project, skipped.at[0]) if skipped.at else None
+    return Diagnosis(
+        f"{name} is built for {wanted.size} features, but gets {given.size}",
+        f"run {other} in every step, or bring the width to {wanted.size} where it is left out",
+        [branch, *built_at, case.raised_at],
+        [f"{other} gave the {wanted.size} in the steps that passed, and did not run in this one"],
+    )
 
 
 def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:

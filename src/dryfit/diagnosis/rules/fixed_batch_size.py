@@ -152,9 +152,8 @@ def _stale_state(case: Case, op: Op) -> Diagnosis | None:
         return None  # the state is right for the batch, so the layer misreads its input
     made_at = places.definition_of(case, state.tensor)
     # A helper that makes the state is told its size by its caller.
-    callers = (
-        at for at in (state.maker.at[1:2] if state.maker else ()) if at not in case.failure.at
-    )
+    maker = state.maker or state.origin.tensor.op
+    callers = (at for at in (maker.at[1:2] if maker else ()) if at not in case.failure.at)
     found = _diagnosis(case, wanted.size, state.size, "the hidden state", made_at, *callers)
     return _read_at_origin(found, state)
 

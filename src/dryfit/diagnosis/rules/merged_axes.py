@@ -38,6 +38,8 @@ def explain(case: Case) -> Diagnosis | None:
         sides = list(itertools.permutations(firsts, 2))
     for side, other in sides:
         step, twin = _merging(case, side), _merging(case, other)
+        if step and _merges_alike(step, other.last):
+            continue
         if step and (twin is None or (step.relation, twin.relation) == ("regrouped", "merged")):
             return _diagnosis(case, step, other)
     return None
@@ -49,6 +51,13 @@ def _merging(case: Case, trail: Trail) -> AxisStep | None:
     if step and step.relation in ("merged", "regrouped") and trail.size == step.after.size:
         return step if any(case.counts_samples(follow(part)) for part in step.parts) else None
     return None
+
+
+def _merges_alike(step: AxisStep, other: AxisStep | None) -> bool:
+    """Then both sides have merged the batch, even if one's trail does not show it."""
+    if other is None or not step.relation == other.relation == "merged":
+        return False
+    return len(step.parts) == len(other.parts) and step.parts[0].size == other.parts[0].size
 
 
 def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
