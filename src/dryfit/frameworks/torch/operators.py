@@ -47,6 +47,7 @@ def _compile_nothing(session: Session, dynamo: Any) -> None:
     """Compiled code would hide its operators from the tracer, and takes minutes to build."""
     with session.bookkeeping("making torch.compile run eagerly"):
         session.patches.wrap(dynamo, private.COMPILER_CONTEXT_MAKER, private.without_compiler)
+        private.keep_modes_across_compiled_calls(session.patches)
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]

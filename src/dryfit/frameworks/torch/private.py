@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
@@ -19,6 +20,7 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
 
+from dryfit.patching.patches import Patches
 from dryfit.tracing import frames
 
 __all__ = [
@@ -178,6 +180,23 @@ def without_compiler(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     context = original(*args, **kwargs)
     context.callback, context.fullgraph = None, False
     return context
+
+
+def keep_modes_across_compiled_calls(patches: Patches) -> None:
+    """Their wrapper puts back the dispatcher's keys, though a mode has come or gone inside."""
+
+    @contextlib.contextmanager
+    def guard(original: Any, /, *args: Any) -> Iterator[None]:
+        had_modes = bool(torch._C._len_torch_dispatch_stack())
+        try:
+            with original(*args):
+                yield
+        finally:
+            if had_modes != bool(torch._C._len_torch_dispatch_stack()):
+                for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
+                    torch._C._dispatch_tls_set_dispatch_key_included(key, not had_modes)
+
+    patches.wrap(torch._C, "_ForceDispatchKeyGuard", guard)
 
 
 def is_compiled(value: Any) -> bool:
