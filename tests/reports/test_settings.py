@@ -105,6 +105,7 @@ def test_every_long_option_is_a_key():
     context = click.Context(cli.commands)
     commands = [cli.commands.get_command(context, n) for n in cli.commands.list_commands(context)]
     flags = {flag for command in commands for option in command.params for flag in option.opts}
+    flags -= {"--write", "--unsafe"}  # a file changes only when the command line says so
     assert {flag[2:] for flag in flags if flag.startswith("--")} == set(settings._KEYS)
 
 
