@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -49,9 +50,10 @@ def _beside(path: str, content: bytes, cleanup: ExitStack) -> str:
         file.write(content)
         file.flush()
         os.fsync(descriptor)
-    for user in (status.st_uid, -1) if hasattr(os, "chown") else ():
-        with suppress(OSError):  # only root may give a file away
-            os.chown(name, user, status.st_gid)
+    if sys.platform != "win32":
+        for user in (status.st_uid, -1):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(name, user, status.st_gid)
     shutil.copystat(path, name)
     # Python trusts bytecode that has its source's size and second.
     os.utime(name)
