@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 
-from dryfit.api.shared import AnyPath, finish, several
+from dryfit.api.shared import AnyPath, command_of, finish, several
 from dryfit.checking.check import Options, run_check
 from dryfit.findings import Report, UnfinishedReport
 from dryfit.report import files
@@ -33,10 +32,7 @@ def check(
     `script` may be "-m", with the module's name first in `args`. The script's own output goes to
     standard error, unless `quiet`. Wrong usage, such as a missing script, raises `ValueError`.
     """
-    if isinstance(args, str):
-        raise TypeError("args must be a list of arguments, not one string")
-    words = [os.fspath(script), *map(str, args)]
-    module = words[0] == "-m" and len(words) > 1
+    words, module = command_of(script, args)
     destinations = files.usable(several(report))
     pictures = files.show_pictures(destinations)
     options = Options(
@@ -49,6 +45,6 @@ def check(
         seed,
         device_memory,
     )
-    outcome = run_check(words[module:], module, options, Live(sys.stderr, sys.stderr, quiet=quiet))
+    outcome = run_check(words, module, options, Live(sys.stderr, sys.stderr, quiet=quiet))
     result = finish(outcome, destinations, strict=strict)
     return UnfinishedReport(**vars(result)) if result.verdict == "inconclusive" else result

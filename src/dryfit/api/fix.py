@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 
-from dryfit.api.shared import AnyPath, finish, several
+from dryfit.api.shared import AnyPath, command_of, finish, several
 from dryfit.checking.check import Options
 from dryfit.findings import MendedReport, Report, UnfinishedReport
 from dryfit.fixing.fix import run_fix
@@ -36,10 +35,7 @@ def fix(
     The report has each fault that was met, with its `fix`. Its verdict, and `raise_for_faults`,
     are about the files as they are left. No file changes without `write`.
     """
-    if isinstance(args, str):
-        raise TypeError("args must be a list of arguments, not one string")
-    words = [os.fspath(script), *map(str, args)]
-    module = words[0] == "-m" and len(words) > 1
+    words, module = command_of(script, args)
     destinations = files.usable(several(report))
     pictures = files.show_pictures(destinations)
     options = Options(
@@ -53,7 +49,7 @@ def fix(
         device_memory,
     )
     live = Live(sys.stderr, sys.stderr, quiet=quiet)
-    outcome = run_fix(words[module:], module, options, live, write=write, unsafe=unsafe).outcome
+    outcome = run_fix(words, module, options, live, write=write, unsafe=unsafe).outcome
     result = finish(outcome, destinations, strict=strict)
     if outcome.unmended is not None:
         return MendedReport.of(result, outcome.unmended)

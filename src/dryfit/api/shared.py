@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dryfit.findings import Report, StrictReport
@@ -23,3 +23,12 @@ def finish(outcome: Outcome, destinations: Iterable[Path], *, strict: bool = Fal
     tell(outcome.remarks)
     files.write(outcome, destinations)
     return StrictReport(**vars(outcome.report)) if strict else outcome.report
+
+
+def command_of(script: AnyPath, args: Sequence[object]) -> tuple[list[str], bool]:
+    """The script or module with its arguments, and whether it is a module."""
+    if isinstance(args, str):
+        raise TypeError("args must be a list of arguments, not one string")
+    words = [os.fspath(script), *map(str, args)]
+    module = words[0] == "-m" and len(words) > 1
+    return words[module:], module

@@ -74,3 +74,8 @@ def holds_ids(tensor: Tensor) -> bool:
         if tensor.op is None or tensor.op.kind not in ("copy", "reshape") or not tensor.op.inputs:
             return False
         tensor = tensor.op.inputs[0]
+
+
+def layer_key(op: Op) -> object:
+    """What tells an operation's layer from others, in any step."""
+    return op.layer and (op.layer.name, op.layer.built_at)

@@ -14,6 +14,7 @@ from dryfit.evidence.attributes import LayerCall
 from dryfit.evidence.graph import Op
 from dryfit.lineage import history
 from dryfit.lineage.axes import Axis, Trail, follow
+from dryfit.lineage.history import layer_key
 from dryfit.source.locate import branch_before
 from dryfit.wording import shape_text
 
@@ -61,17 +62,13 @@ def _skipped_layer(case: Case, op: Op, width: int) -> Op | None:
     if op.layer is None or not case.follows_a_step:
         return None
     passed = (tensor.op for trace in case.passed for tensor in trace.outputs if tensor.op)
-    twin = next((o for o in passed if _layer_of(o) == _layer_of(op) and o.inputs), None)
+    twin = next((o for o in passed if layer_key(o) == layer_key(op) and o.inputs), None)
     if twin is None:
         return None
     trails = (follow(Axis(twin.inputs[0], n)) for n in range(twin.inputs[0].ndim))
     makers = (t.maker for t in trails if t.size == width and t.ending == "made" and t.maker)
-    ran = {*map(_layer_of, history.operations(*op.inputs))}
-    return next((m for m in makers if m.is_built_in and _layer_of(m) not in ran), None)
-
-
-def _layer_of(op: Op) -> object:
-    return op.layer and (op.layer.name, op.layer.built_at)
+    ran = {*map(layer_key, history.operations(*op.inputs))}
+    return next((m for m in makers if m.is_built_in and layer_key(m) not in ran), None)
 
 
 def _left_out(case: Case, op: Op, skipped: Op, given: Trail, wanted: Trail) -> Diagnosis:

@@ -16,7 +16,7 @@ from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.evidence.run import Failure, NonFinite, Tested, Trace
 from dryfit.findings import Location
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.history import ancestors, operations
+from dryfit.lineage.history import ancestors, layer_key, operations
 from dryfit.lineage.mismatch import Mismatch, find_mismatch
 from dryfit.source import flow
 from dryfit.source.locate import Lines
@@ -213,5 +213,5 @@ class Case:
 
 def _layers(ops: Iterable[Op]) -> set[object]:
     """Those with weights of their own."""
-    sized = (op.layer for op in ops if op.attrs.makes is not None and op.is_built_in)
-    return {(layer.name, layer.built_at) for layer in sized if layer}
+    sized = (op for op in ops if op.attrs.makes is not None and op.is_built_in)
+    return {layer_key(op) for op in sized if op.layer}
