@@ -61,12 +61,14 @@ class SetKeyword(Repair):
 class Permute(Repair):
     tensor: Tensor
     order: Shape
+    before: Op | None = None  # the operation that takes it, if that is not the failing one
 
 
 @dataclass(frozen=True)
 class AddAxis(Repair):
     tensor: Tensor
     axis: int
+    before: Op | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class DropAxis(Repair):
 
     tensor: Tensor
     axis: int
+    before: Op | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class ChangeAxis(Repair):
 
     at: Place
     to: int | None = None  # None for each neighbour of the one that is written
+    op: Op | None = None  # None for any call there
 
 
 @dataclass(frozen=True)

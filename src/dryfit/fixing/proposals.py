@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dryfit.diagnosis import words
+from dryfit.diagnosis.repairs import Repair
+from dryfit.diagnosis.runs import variants
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate, ranked
 from dryfit.errors import show_if_debugging
@@ -18,22 +20,28 @@ from dryfit.fixing.writers import write
 
 
 def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
-    """The repairs of the likeliest cause, and then those of the others."""
-    own = list(_written(first))
-    yield from ((first, change) for change in own)
-    # Where the data is wrong, or the right repair could not be written, that of a lesser cause
-    # would only bend the model until the error stops.
-    is_known = any(not repair.assumes for repair in first.diagnosis.repairs) and not own
-    if is_known or first.diagnosis.samples or not first.case.failure.error:
+    """The repairs of the likeliest cause, the variants that fit, and then the other causes'."""
+    case, diagnosis = first.case, first.diagnosis
+    own = list(_written(diagnosis.repairs, case))
+    # Where the data is wrong, or the right repair could not be written, any other would only bend
+    # the model until the error stops.
+    is_known = any(not repair.assumes for repair in diagnosis.repairs) and not own
+    if is_known or diagnosis.samples or not case.failure.error:
+        yield from ((first, change) for change in own)
         return
-    for other in (found for found in ranked(first.case) if found.cause is not first.cause):
+    found = variants.of(case)
+    strong, weak = ([v.repair for v in found if v.is_strong is wanted] for wanted in (True, False))
+    safe = [] if not own or own[0].assumes else own
+    for change in (*safe, *_written(strong, case), *own[len(safe) :], *_written(weak, case)):
+        yield first, change
+    for other in (rival for rival in ranked(case) if rival.cause is not first.cause):
         guess = f"the cause is {other.cause.name}, and not {first.cause.name}"
-        yield from ((other, replace(c, assumes=c.assumes or guess)) for c in _written(other))
+        for change in _written(other.diagnosis.repairs, case):
+            yield other, replace(change, assumes=change.assumes or guess)
 
 
-def _written(candidate: Candidate) -> Iterator[Change]:
-    case = candidate.case
-    for repair in candidate.diagnosis.repairs:
+def _written(repairs: Iterable[Repair], case: Case) -> Iterator[Change]:
+    for repair in repairs:
         try:
             changes = [change for change in write(repair, case) if _parses(change, case)]
         except Exception:  # one writer's bug must not cost the other repairs

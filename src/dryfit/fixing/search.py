@@ -54,12 +54,12 @@ class Search:
             if (obstacle := trial.obstacle(self.proven)) is None:
                 return trial
             is_new = obstacle.severity == "warning" and not before.has(trial.faults[obstacle])
-            if is_new or not trial.got_further:
-                doubtful.append((trial, obstacle))  # the edit itself may have brought it on
-                continue
-            if len(trial.rounds) > len(self.furthest.rounds):
+            got_further = trial.got_further and not is_new
+            if got_further and len(trial.rounds) > len(self.furthest.rounds):
                 self.furthest = trial
-            if passed := self._mend(trial, obstacle):
+            if not got_further or trial.passes_the_clash_on:
+                doubtful.append((trial, obstacle))  # the edit itself may have brought it on
+            elif passed := self._mend(trial, obstacle):
                 return passed
         return next(filter(None, (self._mend(*pair) for pair in doubtful)), None)
 

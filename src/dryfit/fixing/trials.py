@@ -23,6 +23,7 @@ class Fault(NamedTuple):
     at: Location | None
     message: str
     operation: str
+    phase: str = ""
 
     @property
     def site(self) -> tuple[str, Location | None]:
@@ -60,9 +61,8 @@ class Trial:
                 continue
             case = self.rehearsal.causes[finding].case
             at = self.draft.in_original(case.location(case.raised_at)) if case.raised_at else None
-            found[finding] = Fault(
-                finding.cause, at, finding.message, case.op.name if case.op else ""
-            )
+            name, phase = case.op.name if case.op else "", case.failure.moment.phase
+            found[finding] = Fault(finding.cause, at, finding.message, name, phase)
         return found
 
     def obstacle(self, start: Trial) -> Finding | None:
@@ -85,6 +85,15 @@ class Trial:
         lines = [place.line for place in reversed(mine.at)]
         is_below = lines > [change.moved(place).line for place in reversed(theirs.at)]
         return _reach(mine) > _reach(theirs) or is_below
+
+    @property
+    def passes_the_clash_on(self) -> bool:
+        """Whether a guess left one of the sizes that disagreed to disagree in the same step."""
+        _, _, candidate, change = self.rounds[-1]
+        old, cases = candidate.case, (found.case for found in self.rehearsal.causes.values())
+        now = (c for c in cases if c.failure.moment.number == old.failure.moment.number)
+        sizes = {side.size for side, _ in old.sides()} - {1}
+        return bool(change.assumes) and any(s.size in sizes for c in now for s, _ in c.sides())
 
     def objection(self, change: Change, failure: Failure) -> str:
         """What is wrong with the failure of the next trial, where that is plain at first sight."""

@@ -59,6 +59,11 @@ def moving(rank: int, source: int, target: int) -> Shape:
     return (*rest[:target], source, *rest[target:])
 
 
+def swapping(rank: int, first: int, second: int) -> Shape:
+    """The permutation that swaps two axes."""
+    return tuple({first: second, second: first}.get(axis, axis) for axis in range(rank))
+
+
 def order_between(have: Shape, want: Shape) -> Shape | None:
     """The permutation that turns one shape into the other, moving as little as it can."""
     if len(have) != len(want):

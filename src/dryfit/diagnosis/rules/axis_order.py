@@ -16,6 +16,7 @@ from dryfit.evidence.attributes import LayerCall, Loss, Spatial
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
+from dryfit.lineage.history import ancestors
 from dryfit.lineage.mismatch import Mismatch
 from dryfit.wording import shape_text
 
@@ -148,11 +149,12 @@ def _for_operands(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
         return None
     inverse = tuple(map(order.index, range(len(order))))
     made = (places.definition_of(case, tensor) for tensor in (left, right))
+    either = [_permutation(left, order), _permutation(right, inverse)]
     return Diagnosis(
         f"{case.shown(left)} and {case.shown(right)}: the same sizes in another order",
         f"on {case.name(left)}, {_permuting(order, left.shape)}",
         [None if left.learned else case.lines.data, case.raised_at, *made],
-        repairs=[_permutation(left, order), _permutation(right, inverse)],
+        repairs=either[::-1] if left in ancestors(right) else either,  # a branch before its source
     )
 
 

@@ -120,7 +120,9 @@ def for_operands(case: Case) -> Iterator[Repair]:
 
 
 def other_axes(case: Case, set_at: Iterable[Place | None]) -> Iterator[Repair]:
-    """Where an axis was made or moved, or else on the lines that compute the operands."""
+    """For operands with no trace to replay, as NumPy's: on the lines that compute them."""
+    if case.mismatch is not None and any(tensor.op for tensor in case.inputs):
+        return iter(())
     made_at = (places.definition_of(case, tensor) for tensor in case.inputs[:2])
     lines, guess = (*set_at, case.raised_at, *made_at), "the wrong axis was named there"
     return (repairs.ChangeAxis(at, assumes=guess) for at in dict.fromkeys(filter(None, lines)))

@@ -6,24 +6,27 @@ import ast
 from collections.abc import Callable, Iterator
 
 from dryfit.diagnosis import repairs
-from dryfit.evidence.graph import Tensor
 from dryfit.fixing.change import Change
 from dryfit.fixing.writers import calls, layers
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.code import Code
-from dryfit.fixing.writers.sites import sites_of
+from dryfit.fixing.writers.sites import Site, sites_of
 from dryfit.source.project import argument, called_name
 
-_ALONG_AN_AXIS = frozenset(
-    "argmax argmin cat concat concatenate expand_dims mean squeeze stack sum unsqueeze".split()
-)
+# Where a call takes its axis, counting the array as its first argument.
+_AXIS_POSITIONS = {
+    **dict.fromkeys("argmax argmin max min mean sum std norm all any squeeze unsqueeze".split(), 1),
+    **dict.fromkeys("cat concat concatenate stack expand_dims flatten".split(), 1),
+    **dict.fromkeys("reduce_max reduce_mean reduce_sum".split(), 1),
+    **dict.fromkeys("chunk split topk".split(), 2),
+}
 
 
 def at_each_site(
-    code: Code, tensor: Tensor, edit: Callable[[Array, int], Change], *, moves_batch: bool = False
+    sites: list[Site], edit: Callable[[Array, int], Change], *, moves_batch: bool = False
 ) -> Iterator[Change]:
     """`edit` is also told how many leading axes its array lacks."""
-    for array, is_sample, twins in sites_of(code, tensor):
+    for array, is_sample, twins in sites:
         if not (is_sample and moves_batch):
             yield sum((edit(one, int(is_sample)) for one in (array, *twins)), Change())
 
@@ -32,14 +35,18 @@ def permute(repair: repairs.Permute, code: Code) -> Iterator[Change]:
     def edit(array: Array, lacking: int) -> Change:
         return array.permuted(tuple(axis - lacking for axis in repair.order[lacking:]))
 
-    return at_each_site(code, repair.tensor, edit, moves_batch=repair.order[0] != 0)
+    return at_each_site(
+        sites_of(code, repair.tensor, repair.before), edit, moves_batch=repair.order[0] != 0
+    )
 
 
 def add_axis(repair: repairs.AddAxis, code: Code) -> Iterator[Change]:
     def edit(array: Array, lacking: int) -> Change:
         return array.with_axis(repair.axis - lacking, repair.tensor.ndim - lacking)
 
-    return at_each_site(code, repair.tensor, edit, moves_batch=repair.axis == 0)
+    return at_each_site(
+        sites_of(code, repair.tensor, repair.before), edit, moves_batch=repair.axis == 0
+    )
 
 
 def drop_axis(repair: repairs.DropAxis, code: Code) -> Iterator[Change]:
@@ -48,7 +55,9 @@ def drop_axis(repair: repairs.DropAxis, code: Code) -> Iterator[Change]:
     def edit(array: Array, lacking: int) -> Change:
         return array.applied("squeeze", repair.axis - lacking)
 
-    return at_each_site(code, repair.tensor, edit, moves_batch=repair.axis == 0)
+    return at_each_site(
+        sites_of(code, repair.tensor, repair.before), edit, moves_batch=repair.axis == 0
+    )
 
 
 def flatten(repair: repairs.Flatten, code: Code) -> Iterator[Change]:
@@ -69,7 +78,7 @@ def reshape_samples(repair: repairs.ReshapeSamples, code: Code) -> Iterator[Chan
         has_method = array.library in ("numpy", "torch")
         return array.applied("reshape", *(shape if has_method else [shape]))
 
-    return at_each_site(code, repair.tensor, edit)
+    return at_each_site(sites_of(code, repair.tensor), edit)
 
 
 def resize_grid(repair: repairs.ResizeGrid, code: Code) -> Iterator[Change]:
@@ -90,14 +99,24 @@ def resize_grid(repair: repairs.ResizeGrid, code: Code) -> Iterator[Change]:
 
 
 def change_axis(repair: repairs.ChangeAxis, code: Code) -> Iterator[Change]:
-    for call in code.calls_at(repair.at):
-        is_known = called_name(call) in _ALONG_AN_AXIS
-        second = calls.inputs_of(code, call)[1:2] if is_known else []
-        for node in filter(None, (argument(call, "dim"), argument(call, "axis"), *second)):
-            if (text := ast.unparse(node)).lstrip("-").isdigit():
-                near = (n for n in (int(text) + 1, int(text) - 1) if n != -1)
-                others = near if repair.to is None else [repair.to]
-                yield from (code.replace(node, str(axis)) for axis in others)
+    op = repair.op
+    built = calls.constructors_of(code, op.layer) if op and op.layer and op.is_built_in else []
+    for call in (built or calls.calls_of(code, op)) if op else code.calls_at(repair.at):
+        name = called_name(call)
+        position = _AXIS_POSITIONS.get(name)
+        placed = calls.inputs_of(code, call)[position:][:1] if position else []
+        named = (argument(call, keyword) for keyword in ("dim", "axis", "start_dim"))
+        node = next(filter(None, (*named, *placed)), None)
+        text = ast.unparse(node) if node else ""
+        if node is None and op is not None and name.lower() != "flatten":
+            keyword = "dim" if Array.in_model(code, call).library == "torch" else "axis"
+            yield code.add_argument(call, f"{keyword}={repair.to}")
+        elif node is None and op is not None and position:
+            yield code.add_argument(call, str(repair.to))
+        elif node is not None and text.lstrip("-").isdigit() and "softmax" not in name.lower():
+            near = [n for n in (int(text) + 1, int(text) - 1, 1) if n not in (-1, int(text))]
+            others = near[:2] if repair.to is None else [repair.to]
+            yield from (code.replace(node, str(axis)) for axis in others)
 
 
 def remove_operation(repair: repairs.RemoveOperation, code: Code) -> Iterator[Change]:

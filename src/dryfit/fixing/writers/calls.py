@@ -18,7 +18,11 @@ _OPERATORS: dict[type, str] = {
     ast.MatMult: "matmul dotgeneral",
     ast.Eq: "eq equal",
 }
-_SYNONYMS = ({"view", "reshape"}, {"stack", "pack", "array", "asarray"})
+_SYNONYMS = (
+    {"view", "reshape"},
+    {"stack", "pack", "array", "asarray"},
+    {"concat", "concatv2", "concatenate"},
+)
 _SCORES = re.compile(r"loss|crit|entropy|cost|objective|mse|bce|nll", re.IGNORECASE)
 _KERAS_NAMES = (("pooling", "pool"), ("average", "avg"), ("convolution", "conv"))
 
@@ -63,6 +67,8 @@ def _operand_lists(code: Code, op: Op) -> list[list[ast.expr]]:
         return [_prediction_first(code, call) for call in scoring]
     if op.layer is not None and op.is_built_in:
         return _layer_inputs(code, op.layer, calls)
+    if op.kind == "index":
+        return [[node.value] for node in nodes if isinstance(node, ast.Subscript)][:1]
     named = [inputs_of(code, call) for call in calls_of(code, op)]
     if op.kind == "join":
         return [

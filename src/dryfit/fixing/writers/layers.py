@@ -14,7 +14,11 @@ from dryfit.fixing.writers.code import Code
 from dryfit.source.project import argument, called_name
 
 _IN_TORCH = {"axis": "dim", "keepdims": "keepdim"}
-_POSITIONS = {("Conv1d", "padding"): 4, ("Conv2d", "padding"): 4, ("Conv3d", "padding"): 4}
+# PyTorch's layers are often given these by position.
+_POSITIONS = {
+    "conv": {"kernel_size": 2, "stride": 3, "padding": 4},
+    "pool": {"kernel_size": 0, "stride": 1, "padding": 2},
+}
 
 
 def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
@@ -24,7 +28,9 @@ def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
     for call in built or calls.calls_of(code, op):
         is_torch = Array.in_model(code, call).library == "torch"
         name = _IN_TORCH.get(keyword, keyword) if is_torch else keyword
-        yield code.set_keyword(call, name, repair.to, _POSITIONS.get((called_name(call), name)))
+        kind = next((k for k in _POSITIONS if k in called_name(call).lower()), None)
+        position = _POSITIONS[kind].get(name) if kind and is_torch else None
+        yield code.set_keyword(call, name, repair.to, position and position + (not built))
     if op.layer is not None and op.layer.kind == "Bidirectional":
         wrapped = (argument(call, "layer", 0) for call in built)
         yield from (

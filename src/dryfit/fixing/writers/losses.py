@@ -10,7 +10,7 @@ from dryfit.fixing.change import Change
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.axes import at_each_site
 from dryfit.fixing.writers.code import Code
-from dryfit.fixing.writers.sites import value_of
+from dryfit.fixing.writers.sites import sites_of, value_of
 from dryfit.source import flow
 from dryfit.source.project import argument, text_of
 
@@ -59,7 +59,7 @@ def encode_targets(repair: repairs.EncodeTargets, code: Code) -> Iterator[Change
             return array.applied("argmax", -1)
         return _one_hot(array, _name_of(code, repair.classes, array.node))
 
-    return at_each_site(code, repair.target, edit)
+    return at_each_site(sites_of(code, repair.target), edit)
 
 
 def _one_hot(array: Array, classes: str) -> Change:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dryfit.evidence.graph import Tensor
+from dryfit.evidence.attributes import Reshape
+from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.fixing.writers import calls
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.code import Code
@@ -25,18 +26,31 @@ class Site(NamedTuple):
     twins: tuple[Array, ...] = ()  # the same field of the validation data
 
 
-def sites_of(code: Code, tensor: Tensor) -> list[Site]:
+def sites_of(code: Code, tensor: Tensor, before: Op | None = None) -> list[Site]:
     """Nearest the cause first: where data is loaded, then where the tensor is used."""
     case, key = code.case, _key_of(tensor)
     found = [*_in_samples(code, key), *_in_keras_call(code, key)] if key else []
-    if case.op is not None and tensor in case.inputs and not _is_keras_call(code):
-        nodes = calls.operands_of(code, case.op, case.inputs.index(tensor), case.text(tensor))
-        nodes = nodes or (_model_inputs(code) if key and case.op.is_built_in else [])
-        used = [Site(Array.in_model(code, node)) for node in nodes]
+    op = before or case.op
+    if op is not None and tensor in op.inputs:
+        used = [Site(Array.in_model(code, node)) for node in _uses(code, tensor, op)]
         # Data that has passed elsewhere is right as it is. So is a target, for all that is known.
-        is_local = case.follows_a_step or not case.failure.error or tensor is not case.inputs[0]
-        found = [*used, *found] if is_local else [*found, *used]
+        is_local = case.follows_a_step or not case.failure.error or tensor is not op.inputs[0]
+        found = [*used, *found] if is_local or before else [*found, *used]
     return list(dict.fromkeys(found))[:_MOST_SITES]
+
+
+def _uses(code: Code, tensor: Tensor, op: Op) -> list[ast.expr]:
+    at, maker = next(iter(op.at), code.case.raised_at), tensor.op
+    if code.calls_at(at, *KERAS_CALLS):
+        return []
+    text = code.case.text(tensor) if op is code.case.op else None
+    nodes = calls.operands_of(code, op, op.inputs.index(tensor), text)
+    is_inside = maker is not None and maker.is_built_in and maker.at == op.at
+    if not nodes and op.is_built_in and not is_inside:
+        nodes = _model_inputs(code, at)
+    # A reshape that splits an axis is transposed at once, as for the heads of an attention.
+    splits = maker is not None and maker.get(Reshape).target and maker.inputs[0].ndim < tensor.ndim
+    return [*(calls.calls_of(code, maker)[:1] if maker and splits else ()), *nodes]
 
 
 def path_of(key: str) -> list[int | str]:
@@ -105,10 +119,6 @@ def _keras_calls(code: Code) -> list[ast.Call]:
     return code.calls_at(code.case.lines.entry, *KERAS_CALLS)
 
 
-def _is_keras_call(code: Code) -> bool:
-    return any(called_name(call) in KERAS_CALLS for call in code.calls_at(code.case.raised_at))
-
-
 def _in_keras_call(code: Code, key: str) -> Iterator[Site]:
     feed = code.case.batch.feed
     first, *rest = path_of(key) or [0]
@@ -126,8 +136,8 @@ def _in_keras_call(code: Code, key: str) -> Iterator[Site]:
                 yield Site(given[0])
 
 
-def _model_inputs(code: Code) -> list[ast.expr]:
+def _model_inputs(code: Code, at: Place | None) -> list[ast.expr]:
     """For the first layer of a container: what the innermost call on its line is given."""
-    own = (call for call in code.calls_at(code.case.raised_at) if not code.origin(call.func))
+    own = (call for call in code.calls_at(at) if not code.origin(call.func))
     methods = ("to", "cuda", "view", "reshape", "unsqueeze", "squeeze", "permute")
     return [call.args[0] for call in own if call.args and called_name(call) not in methods][-1:]
