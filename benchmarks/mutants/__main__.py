@@ -7,6 +7,7 @@
 
 A program is a script, or a folder with the script's name and arguments in `command.txt`. Each
 command goes on where it was stopped. `score` runs nothing, since `check` keeps its journals.
+After `fix`, it also counts a place as equally valid if an edit there alone has mended the program.
 It needs `fork`.
 """
 
@@ -114,7 +115,11 @@ def check(options):
         with io.StringIO() as text:
             show_report(outcome, text)
             (home / "report.txt").write_text(f"{mutation}\n{text.getvalue()}")
-        yield home, mutation, rank_of(mutation, command, errors[0]) if errors else "not found"
+        rank = rank_of(mutation, command, errors[0]) if errors else "not found"
+        if rank == "elsewhere" and is_mended_at(errors[0].change_at[:2], home):
+            rank = "equally valid"
+        (home / "rank.txt").write_text(rank)
+        yield home, mutation, rank
 
 
 def rank_of(mutation, command, finding):
@@ -124,8 +129,30 @@ def rank_of(mutation, command, finding):
     return ("first", "second")[hits.index(True)] if any(hits) else "elsewhere"
 
 
+def is_mended_at(places, home):
+    """Whether `fix` has changed those lines alone, after which plain Python ran the program."""
+    if text_of(home / "fixed.txt") not in ("repaired", "the original"):
+        return False
+    changed, file, line = set(), "", 0
+    for row in text_of(home / "patch.diff").splitlines():
+        if row.startswith("--- a/"):
+            file = row.removeprefix("--- a/")
+        elif row.startswith("@@ -"):
+            line = int(row.split()[1][1:].partition(",")[0])
+        elif row.startswith(("-", " ")):
+            changed |= {(file, line)} if row[0] == "-" else set()
+            line += 1
+    return bool(changed) and changed <= {(at.file, at.line) for at in places}
+
+
+def text_of(path):
+    return path.read_text() if path.exists() else ""
+
+
 def fix(options):
     for program, mutation, home in mutants(options):
+        if options.missed and text_of(home / "rank.txt") != "elsewhere":
+            continue
         result, folder = home / "fixed.txt", home / "copy"
         if not result.exists():
             command = lay_out(program, folder)
@@ -162,6 +189,7 @@ def main():
     parser.add_argument("programs", nargs="*", type=lambda path: Path(path).resolve())
     parser.add_argument("--count", type=int, default=8, help="mutants of each program")
     parser.add_argument("--seconds", type=int, default=5, help="processor time in which to crash")
+    parser.add_argument("--missed", action="store_true", help="fix only what `score` has missed")
     parser.add_argument("--preload", default="", help="modules to import once, as in torch,numpy")
     parser.add_argument("--pause-after", type=float, default=float("inf"), metavar="SECONDS")
     options = parser.parse_args()
