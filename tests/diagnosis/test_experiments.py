@@ -67,3 +67,62 @@ def test_only_the_nan_that_is_not_masked_is_reported(check):
     assert (result.finding["cause"], result.status) == ("non-finite-sample", 0)
     assert result.indices == [203, 391]
     assert result.finding["samples"][0]["detail"] == "NaN in `batch[0]`, column 4"
+
+
+def test_rows_are_tried_where_a_loop_cuts_its_own_batches(check):
+    result = check(
+        HEADER
+        + textwrap.dedent("""
+        Y[[37, 305]] = 2.0
+        for epoch in range(2):
+            order = torch.randperm(400)
+            inputs, targets = X[order], Y[order]
+            for start in range(0, 400, 16):
+                scores = net(inputs[start : start + 16]).sigmoid()
+                wanted = targets[start : start + 16]
+                assert wanted.max() <= 1, "not a probability"
+                F.binary_cross_entropy(scores, wanted).backward()
+        """)
+    )
+    assert (result.finding["cause"], result.indices) == ("sample-error", [37, 305])
+    assert result.finding["samples"][0]["detail"] == "`Y` holds 2"
+    assert result.finding["samples_complete"]
+
+
+def test_no_row_is_blamed_for_an_error_that_comes_of_the_step_count(check):
+    result = check(
+        HEADER
+        + textwrap.dedent("""
+        for start in range(0, 400, 16):
+            F.mse_loss(net(X[start : start + 16]), Y[start : start + 16]).backward()
+            assert start < 200, "out of patience"
+        """)
+    )
+    assert (result.report["verdict"], result.report["findings"]) == ("inconclusive", [])
+
+
+def test_rows_are_tried_in_a_jax_loop_over_a_generator(check):
+    result = check("""
+        import jax, jax.numpy as jnp, numpy as np
+
+        rng = np.random.default_rng(0)
+        features, counts = rng.random((320, 5)), rng.integers(1, 9, 320)
+        counts[[91, 260]] = -4
+
+        def batches():
+            for rows in rng.permutation(320).reshape(-1, 16):
+                yield {"x": jnp.asarray(features[rows]), "y": jnp.asarray(counts[rows])}
+
+        @jax.jit
+        def step(weight, batch):
+            loss = lambda w: ((batch["x"] @ w - batch["y"]) ** 2).mean()
+            return weight - 0.01 * jax.grad(loss)(weight)
+
+        weight = jnp.zeros(5)
+        for batch in batches():
+            if batch["y"].min() < 0:
+                raise ValueError("a count is negative")
+            weight = step(weight, batch)
+    """)
+    assert (result.finding["cause"], result.indices) == ("sample-error", [91, 260])
+    assert result.finding["samples"][0]["detail"] == "`counts` is -4"

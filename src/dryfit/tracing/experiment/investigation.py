@@ -6,9 +6,10 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dryfit.evidence import messages
-from dryfit.evidence.data import Origins
+from dryfit.evidence.data import Feed, Origins
 from dryfit.evidence.plan import timer
 from dryfit.evidence.run import Failure, Tested
 from dryfit.tracing.data import tables
@@ -22,6 +23,7 @@ from dryfit.tracing.experiment.contrast import Difference, Norm
 from dryfit.tracing.experiment.loop_experiment import LoopExperiment, LoopResult
 from dryfit.tracing.experiment.offenders import Offender
 from dryfit.tracing.experiment.reruns import Rerun, reruns_of
+from dryfit.tracing.experiment.slices import sliced_loop
 from dryfit.tracing.experiment.trials import Raised, Trials
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.session import Session
@@ -52,7 +54,8 @@ class Investigation:
             self._test_batches(error, failure, feed)
         elif feed is None or not (feed.finite or _has_positions(feed)):
             if not self._has_offenders and (failure.settled or failure.stage == "step"):
-                self._test_loops(error, failure)
+                if feed is not None or not self._test_slices(error, failure):
+                    self._test_loops(error, failure)
 
     def explain_rows(self, failure: Failure, *, complete: bool) -> None:
         """Once the rest of the data has been read."""
@@ -107,6 +110,28 @@ class Investigation:
         elif self._has_offenders:
             self._journal.write(Tested((), complete=False))
 
+    def _test_slices(self, error: BaseException, failure: Failure) -> bool:
+        """Where the script's loop cuts its batches out of arrays, and so has no feed."""
+        is_late = failure.moment.number > 0
+        is_of_all = messages.says_shapes(failure.error, failure.message) and not is_late
+        if is_of_all or any(variable.bad_rows for variable in failure.variables):
+            return False
+        if (loop := sliced_loop(error)) is None:
+            return False
+        feed = FeedState(Feed(-1, -1, "arrays", length=loop.length), None, source=loop.source)
+        original, size = Raised.of(error, "step"), len(loop.failing)
+        experiment = BatchExperiment(self._trials, feed, original, size, self._is_late)
+        experiment.norm = Norm("")
+        try:
+            is_explained = self._from_batch(experiment, feed, loop.failing, [loop.rerun], failure)
+        except Unfed:
+            is_explained, experiment.complete = bool(experiment.own), False
+        if is_explained:
+            self._write(experiment, complete=experiment.complete, tried=loop.length)
+        elif self._has_offenders:
+            self._journal.write(Tested((), complete=False))
+        return is_explained
+
     def _from_batch(
         self,
         experiment: BatchExperiment,
@@ -160,11 +185,11 @@ class Investigation:
         is_few = experiment.search(self._read(feed, positions), feed, patience)
         return is_few and 0 < 2 * len(experiment.own) < experiment.tried
 
-    def _write(self, experiment: BatchExperiment, *, complete: bool) -> None:
+    def _write(self, experiment: BatchExperiment, **fields: Any) -> None:
         self._has_offenders = True
         found = (Offender(i, raised, self._origins_of(f)) for i, raised, f in experiment.offenders)
         original = experiment.original
-        for tested in offenders.by_kind(found, experiment.norm, original, complete=complete):
+        for tested in offenders.by_kind(found, experiment.norm, original, **fields):
             self._journal.write(tested)
 
     def _test_loops(self, error: BaseException, failure: Failure) -> None:

@@ -42,6 +42,10 @@ class Loop:
         block = self.setup and ast.With(self.setup.items, [*self.setup.body, call])
         return self._compiled(block or call, **{_GIVEN: take})
 
+    def value_of(self, expression: ast.expr) -> Any:
+        """With the variables that the failure left."""
+        return self._compiled(ast.Return(expression))()
+
     def _turn(self, iterable: ast.expr) -> ast.stmt:
         target = self.target or ast.Name("_", ast.Store())
         return ast.For(target, iterable, [*self.body, ast.Break()], [])
@@ -107,14 +111,15 @@ def _only_reads(block: ast.With) -> bool:
     return all("open(" in text and not re.search(r"'[wax][bt+]*'", text) for text in texts)
 
 
-def _is_whole(loop: Loop, outer: Sequence[Loop]) -> bool:
-    def names(nodes: Iterable[ast.AST | None], context: type) -> set[str]:
-        parts = (part for node in nodes if node for part in ast.walk(node))
-        return {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, context)}
+def names_in(nodes: Iterable[ast.AST | None], context: type) -> set[str]:
+    parts = (part for node in nodes if node for part in ast.walk(node))
+    return {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, context)}
 
-    stored = names((node for own in outer for node in (own.target, *own.body)), ast.Store)
+
+def _is_whole(loop: Loop, outer: Sequence[Loop]) -> bool:
+    stored = names_in((node for own in outer for node in (own.target, *own.body)), ast.Store)
     is_a_slice = loop.iterable and any(isinstance(n, ast.Slice) for n in ast.walk(loop.iterable))
-    return not (outer and is_a_slice) and not stored & names([loop.iterable], ast.Load)
+    return not (outer and is_a_slice) and not stored & names_in([loop.iterable], ast.Load)
 
 
 def _nodes_at(node: ast.AST, line: int) -> Iterator[ast.AST]:
