@@ -54,6 +54,7 @@ TORCH = SHARED | {
     "x.new_zeros(5, 6, 8, 3).index_add(0, torch.arange(2), x)": ["created", H, W, C],
     "torch.zeros(2, 9, 8, 3).scatter_add(1, x.long(), x)": [B, "created", W, C],
     "x.index_select(3, x[0, 0, :, 0].long())": [B, H, W, W],
+    "nn.functional.scaled_dot_product_attention(x, x[:, :, :4], x[:, :, :4, :2])": [B, H, W, C],
     "torch.fft.rfft(x)": ["unknown"] * 4,
 }
 TENSORFLOW = {

@@ -46,6 +46,7 @@ class Feed:
     built_at: Stack = ()
     length: int | None = None  # in samples
     batch_size: int | None = None
+    sample_code: Place | None = None  # the first line of the user's method that gives a sample
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ _CLUTTER = re.compile(
     re.MULTILINE,
 )
 _ABOUT_SHAPES = re.compile(
-    r"shape|\bdim\b|\bn?dims?\b|dimension|\brank\b|broadcast|\bsizes?\b|batch_size|_sizes?\b"
+    r"shape|(\b|_)n?dims?\b|dimension|\brank\b|broadcast|\bsizes?\b|batch_size|_sizes?\b"
     r"|\baxis\b|\baxes\b|channels?\b|\b\dD\b|\b\d-D\b|\d+ elements|cardinality|number of samples"
     r"|numbers of samples|out of (bounds|range)|valid range|is not in \[|num_classes"
     r"|class values|empty (sequence|tensor)|zero-size|length|\d+ features|\bdepth\b|multi-target"
@@ -62,6 +62,12 @@ def mentions_shapes(message: str) -> bool:
 
 def says_shapes(error: str, message: str) -> bool:
     return mentions_shapes(message) and not rules_out_shapes(error, message)
+
+
+def parts_expected(message: str) -> int:
+    """The number of names that something could not be unpacked into, or 0."""
+    match = re.search(r"values to unpack \(expected (\d{1,9})", message)
+    return int(match[1]) if match else 0
 
 
 def shapes_in(message: str) -> list[Shape]:

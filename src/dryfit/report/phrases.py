@@ -31,7 +31,8 @@ def cause_text(finding: Finding) -> str:
 
 def when_text(when: When) -> str:
     phase = _PHASES.get(when.phase or "", when.phase or "")
-    text = phase if when.step is None else f"at {phase} step {when.step}"
+    alone = f"in {phase}" if when.phase in ("train", "validation", "predict") else phase
+    text = alone if when.step is None else f"at {phase} step {when.step}"
     if when.epoch is not None and when.phase in ("train", "validation", "epoch-end"):
         text += f" {'of' if when.step is not None else 'in'} epoch {when.epoch}"
     return text + (f" on rank {when.rank}" if when.rank is not None else "")

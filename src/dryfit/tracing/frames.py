@@ -21,7 +21,8 @@ Owner = Literal["user", "library", "engine", "runtime"]
 _DEEPEST_STACK = 8
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)")
+# Code that a hub has downloaded is no more the user's than an installed package is.
+_INSTALLED = re.compile(r".*/(?:(?:site|dist)-packages|transformers_modules|torch/hub)/(.*)")
 # Code that carries operations out, as opposed to choosing them.
 _ENGINE = re.compile(
     r"(torch|tensorflow|jax|jaxlib|numpy|wrapt|einops|optree|opt_einsum)/"

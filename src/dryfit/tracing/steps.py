@@ -32,6 +32,7 @@ class Step:
     replayed: bool = False
     guessed: bool = False  # stand-in values have decided a mask, a position or a Python value
     trains: bool = False  # it runs a model that an optimizer updates
+    is_a_rollout: bool = False  # a model in training mode runs without gradients, on no feed
     differentiated: bool = False
     over: bool = False  # its function has returned, or its feed has run out
     error: BaseException | None = None  # raised in it, and not since made good

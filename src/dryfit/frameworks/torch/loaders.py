@@ -205,6 +205,7 @@ class Loaders:
             length=_length(loader.dataset) if may_ask else None,
             batch_size=size,
             dataset=number if self._datasets.get(dataset) else id(dataset),
+            owner=dataset,
         )
         if not feed.delivered:
             feed.batched = loader.batch_sampler is not None or streams

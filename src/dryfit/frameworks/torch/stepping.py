@@ -34,6 +34,7 @@ class StepFinder:
         if delivery is not None or step is None or _has_moved_on(step, site, learning):
             traceable = any(entry.delivery or entry.tensor.learned for entry in entries)
             step = steps.begin(phase, delivery or self._untraced_batch(given, traceable))
+            step.is_a_rollout = module.training and not learning and step.delivery.feed is None
         step.sites.add(site)
         if phase == "train" and step.moment.phase != "train":
             steps.rename_phase("train")

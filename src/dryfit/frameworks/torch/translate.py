@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from dryfit.evidence.attributes import Attrs, LayerCall, Lookup, Loss, Spatial
+from dryfit.evidence.attributes import Attrs, Contract, LayerCall, Lookup, Loss, Spatial
 from dryfit.evidence.graph import ANY, Shape, Tensor
 from dryfit.frameworks.torch.private import NormBase
 from dryfit.tracing.graph import arrays, operator_kinds
@@ -165,6 +165,19 @@ def _keeps_first_axes(name: str, given: _Arguments) -> Call:
     return Call(name, "layer", arrays.arrays_in(given.args)[:1])
 
 
+def _dot_product_attention(name: str, given: _Arguments) -> Call:
+    if given.kwargs.get("enable_gqa"):  # the keys may then have fewer heads
+        return _keeps_first_axes(name, given)
+    inputs = [given.get(n, key) for n, key in enumerate(("query", "key", "value"))]
+    return Call(name, "contract", inputs, Contract(equation="...ld,...sd,...se->...le"))
+
+
+def _product_of_rank(rank: int) -> Callable[[str, _Arguments], Call]:
+    """Unlike `matmul`, these broadcast nothing."""
+    attrs = Contract(expects=((ANY,) * rank,) * 2)
+    return lambda name, given: Call(name, "contract", [given.first, given.get(1, "mat2")], attrs)
+
+
 _RULES: dict[str, Callable[[str, _Arguments], Call]] = {
     "linear": _linear,
     "addmm": lambda name, given: Call(name, "contract", given.args[1:3]),
@@ -178,7 +191,10 @@ _RULES: dict[str, Callable[[str, _Arguments], Call]] = {
     **dict.fromkeys(_ALONG_AN_AXIS, _along_axis),
     **dict.fromkeys(("cross_entropy", "nll_loss"), _class_loss),
     **dict.fromkeys(("expand", "expand_as", "broadcast_to"), _expand),
-    **dict.fromkeys(("scaled_dot_product_attention", "prelu"), _keeps_first_axes),
+    "scaled_dot_product_attention": _dot_product_attention,
+    "prelu": _keeps_first_axes,
+    "mm": _product_of_rank(2),
+    "bmm": _product_of_rank(3),
     **dict.fromkeys(
         ("binary_cross_entropy", "binary_cross_entropy_with_logits", *_BROADCASTING_LOSSES),
         _paired_loss,

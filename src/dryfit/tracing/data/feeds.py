@@ -9,7 +9,7 @@ from typing import Any
 
 from dryfit.evidence.columns import RowBlock
 from dryfit.evidence.data import Batch, Feed, Field, Row, Stain
-from dryfit.evidence.graph import Shape, Stack
+from dryfit.evidence.graph import Place, Shape, Stack
 from dryfit.evidence.journal import MemoryJournal, Writer
 from dryfit.evidence.run import Phase
 from dryfit.tracing import frames
@@ -111,6 +111,7 @@ class Feeds:
         length: int | None = None,
         batch_size: int | None = None,
         dataset: Hashable = None,
+        owner: object = None,
     ) -> FeedState:
         """The feed built at that place with that length, which a script may rebuild each epoch."""
         key: Hashable = (kind, built_at, batches, length, dataset)
@@ -119,7 +120,9 @@ class Feeds:
             fresh = self._at_place[built_at] <= _MOST_FEEDS_AT_ONE_PLACE
             key = key if fresh else (kind, built_at)
             number = self._datasets.setdefault(dataset or key, len(self._datasets))
-            info = Feed(len(self.states), number, kind, built_at, length, batch_size)
+            info = Feed(
+                len(self.states), number, kind, built_at, length, batch_size, _sample_code(owner)
+            )
             self.states.setdefault(
                 key, FeedState(info, batches, fresh, describer=self.new_describer())
             )
@@ -180,6 +183,12 @@ class Feeds:
             self.sample_log.forget_shapes()
         feed.itemised, feed.searched, feed.counted = True, True, 0
 
+    def count_whole(self, feed: FeedState) -> None:
+        """The rows of arrays in memory are all of one shape, and their ids are searched at once."""
+        rest = max((feed.info.length or 0) - feed.counted, 0)
+        self.sample_log.tally(feed.alike or (), rest)
+        self.samples, feed.counted = self.samples + rest, feed.counted + rest
+
     def unread(self) -> int | None:
         """None where the only data still unread has no visible end."""
         feeds = list(self.states.values())
@@ -189,6 +198,12 @@ class Feeds:
         open_feeds = {(feed.info.dataset, feed.info.length) for feed in feeds if feed.unseen}
         known = sum(max(length - read[key, length], 0) for key, length in open_feeds if length)
         return known or (None if any(length is None for _, length in open_feeds) else 0)
+
+
+def _sample_code(dataset: object) -> Place | None:
+    methods = (getattr(type(dataset), name, None) for name in ("__getitem__", "__iter__"))
+    codes = filter(None, (getattr(method, "__code__", None) for method in methods))
+    return next(iter(frames.users_places((c.co_filename, c.co_firstlineno) for c in codes)), None)
 
 
 def _per_sample(field: Field) -> Field:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 from collections import deque
@@ -18,6 +19,11 @@ from dryfit.tracing import frames
 _MOST_RECENT, _FEW_RECENT = 200_000, 4096
 _MOST_SETTINGS = 30
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
+# Settings in a cache are a copy of someone else's, and are never to be edited.
+_DOWNLOADED = re.compile(
+    r"/(models|datasets|spaces)--[^/]+/"
+    r"|/(\.cache/(huggingface|kagglehub|modelscope)|transformers_modules|torch/hub|\.keras)/"
+)
 _STREAMED = (".csv", ".tsv", ".jsonl", ".ndjson")
 _TABLES = (*_STREAMED, ".json", ".txt")
 _NOT_DATA = (".py", ".pyc", ".so", ".pyd", ".dll", ".pth", ".lock", ".journal", ".ttf")
@@ -110,7 +116,7 @@ class OpenedFiles:
         return self._folder + name
 
     def _note_settings(self, name: str) -> None:
-        if len(self.settings) < _MOST_SETTINGS:
+        if len(self.settings) < _MOST_SETTINGS and not _DOWNLOADED.search(name):
             self.settings[name] = None
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

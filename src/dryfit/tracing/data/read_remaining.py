@@ -35,6 +35,8 @@ class DataSearch:
         if feed.itemised and not feed.unseen and not feed.restarts:
             return True
         if feed.read_rest is None:
+            if feed.source is not None and feed.source.whole is not None:
+                self._feeds.count_whole(feed)
             return False
         if feed.restarts:
             self._feeds.restart(feed)

@@ -22,6 +22,8 @@ _OUT_OF_BOUNDS = re.compile(r"index (-?\d+) is out of bounds for (?:axis|dimensi
 _UNEQUAL = re.compile(r"size mismatch|same (number|length)|inconsistent", re.IGNORECASE)
 _ONE_SIZE = re.compile(r"(?<=tensor [ab] )\(\d+\)")  # the size of an axis, and no shape
 _LONGEST_TEXT = 60
+# Keras's methods that call the loss themselves, on other tensors than they were given.
+_RUN_STEPS = ("fit", "evaluate", "train_on_batch", "test_on_batch")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,17 @@ def expression_at(frame: FrameType, line: int, lasti: int, below: list[FrameType
     return Expression(frame, node, below)
 
 
-def operand_texts(expression: Expression, op: Op, recorder: Recorder) -> tuple[str, ...]:
-    """The source of each input of `op`, or "" where it is not an operand of this expression."""
+def operand_nodes(expression: Expression, op: Op, recorder: Recorder) -> list[ast.AST | None]:
+    """The source of each input of `op`, or None where it is not an operand of this expression."""
+    if (
+        getattr(getattr(expression.node, "func", None), "attr", "") in _RUN_STEPS
+        and op.kind == "loss"
+    ):
+        return [None] * len(op.inputs)
     nodes = _operands(expression.node)
+    function = getattr(expression.node, "func", None)
+    if isinstance(function, ast.Attribute) and function.value not in nodes:
+        nodes[:0] = [function.value] * arrays.is_array(expression.value(function.value))
     values = [expression.value(node) for node in nodes]
     seen = [recorder.entry(value).tensor if arrays.is_array(value) else None for value in values]
     unnamed = [
@@ -63,8 +73,12 @@ def operand_texts(expression: Expression, op: Op, recorder: Recorder) -> tuple[s
     if op.library is None and len(unnamed) == chosen.count(None):
         remaining = iter(unnamed)
         chosen = [node or next(remaining) for node in chosen]
-    texts = [ast.unparse(node) if node else "" for node in chosen]
-    return tuple(text if len(text) <= _LONGEST_TEXT else "" for text in texts)
+    return chosen
+
+
+def text_of(node: ast.AST | None) -> str:
+    text = ast.unparse(node) if node else ""
+    return text if len(text) <= _LONGEST_TEXT else ""
 
 
 def _operands(node: ast.AST | None) -> list[ast.AST]:
@@ -84,7 +98,11 @@ def _operands(node: ast.AST | None) -> list[ast.AST]:
     spread = [i for a in given for i in (a.elts if isinstance(a, (ast.List, ast.Tuple)) else [a])]
     is_method = isinstance(node.func, ast.Attribute) and node.func.attr in ("view", "reshape")
     receiver = [node.func.value] if is_method and isinstance(node.func, ast.Attribute) else []
-    return [*receiver, *(item for item in spread if not isinstance(item, ast.Constant))]
+    return [*receiver, *(item for item in spread if not _is_a_number(item))]
+
+
+def _is_a_number(node: ast.AST) -> bool:
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
 
 
 def call_from_source(expression: Expression, message: str) -> Call | None:

@@ -28,7 +28,9 @@ from dryfit.tracing.failure.error_notes import (
     note_on,
 )
 from dryfit.tracing.failure.id_names import id_names
+from dryfit.tracing.failure.numpy_history import with_history
 from dryfit.tracing.failure.size_checks import failed_size_check
+from dryfit.tracing.graph.operator_kinds import plain
 from dryfit.tracing.graph.recorder import Call, Recorder
 from dryfit.tracing.graph.scopes import scopes_of
 from dryfit.tracing.output import Output
@@ -38,6 +40,7 @@ Extractor = Callable[[list[FrameType]], Call | None]
 
 _MOST_FILES = 20_000
 _MOST_HEADERS = 256
+_SPLITS = ("split", "splitv", "chunk", "unbind", "unpack")
 
 
 class Failures:
@@ -101,7 +104,13 @@ class Failures:
             op = self._located(call, at, library, fallback) if call else fallback
             if call is not None and notes[0].delivery is None:
                 notes[0].delivery = self._recorder.unclaimed(call.inputs)
-        texts = expression.operand_texts(source, op, self._recorder) if source and op else ()
+        op, texts = op or self._unpacked_parts(message, at), tuple[str, ...]()
+        if source and op:
+            nodes = expression.operand_nodes(source, op, self._recorder)
+            pairs = zip(op.inputs, nodes, strict=True)
+            inputs = tuple(with_history(*pair, source.frame, self._recorder) for pair in pairs)
+            op = op if inputs == op.inputs else dataclasses.replace(op, inputs=inputs)
+            texts = tuple(map(expression.text_of, nodes))
         step = self._steps.current
         loose = step is not None and step.delivery.feed is None
         given = [frame_values.describe(k, a, op) for note in notes for k, a in note.arrays.items()]
@@ -130,6 +139,12 @@ class Failures:
             ),
         )
 
+    def _unpacked_parts(self, message: str, at: Stack) -> Op | None:
+        """The split that has just given more or fewer parts than there are names for."""
+        op = next((tensor.op for tensor in self._recorder.outputs[-1:]), None)
+        is_a_split = op is not None and plain(op.name) in _SPLITS and op.at == at
+        return op if is_a_split and messages.parts_expected(message) else None
+
     def _extract(self, stack: list[FrameType]) -> Call | None:
         for extractor in self.extractors:
             with suppress(Exception):  # the operands of a failed call can be anything
@@ -151,10 +166,7 @@ class Failures:
             own = None
         stage: Stage = _first(notes, "stage") or self._stage(step, own)
         delivery = own or (step.delivery if step and stage == "step" else None)
-        loading = failure.op is not None and failure.op.kind == "checkpoint"
-        moment = self._moment(
-            _first(notes, "phase") or ("load" if loading else None), stage, own, step
-        )
+        moment = self._moment(_first(notes, "phase") or _phase_of(failure, step), stage, own, step)
         in_data = stage in ("sample", "batching") or own is not None
         real_step = stage == "step" and step is not None and not (step.replayed or step.guessed)
         recent = tuple(self._files.recent)[-_MOST_FILES:]
@@ -223,6 +235,17 @@ class Failures:
             return step.moment
         now = steps.moment(phase or ("epoch-end" if steps.count else "build"), None)
         return dataclasses.replace(now, step=None)
+
+
+def _phase_of(failure: Failure, step: Step | None) -> Phase | None:
+    """Where it is not that of the latest step."""
+    if failure.op is not None and failure.op.kind == "checkpoint":
+        return "load"
+    if step is None or not step.is_a_rollout or step.moment.phase == "train":
+        return None
+    called = step.delivery.batch.given_at
+    is_inside = failure.at[-len(called) :] == called or (failure.op and failure.op.layer)
+    return None if is_inside else "train"
 
 
 def _first(notes: list[Note], name: str) -> Any:
