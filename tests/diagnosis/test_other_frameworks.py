@@ -287,3 +287,9 @@ def test_the_cause_and_its_line(cause, check):
     result = check(header + textwrap.dedent(body))
     assert result.finding["cause"] == cause, result.out
     assert any("# here" in line for line in result.lines_to_change[:2]), result.out
+
+
+def test_arrays_given_to_keras_are_neither_unread_nor_taken_for_the_output(recorded):
+    report = recorded("other_frameworks/the_cause_and_its_line.target-shape")
+    assert report["coverage"]["not_covered"] == ["the steps after the fault"]
+    assert [operand["text"] for operand in report["findings"][0]["operands"]] == [None, None]

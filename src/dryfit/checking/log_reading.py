@@ -6,8 +6,11 @@ from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate
+from dryfit.evidence import messages
 from dryfit.evidence.graph import Place
 from dryfit.findings import Finding
+
+_OF_ROWS = ("merged-axes", "fixed-batch-size", "unpaired-data")
 
 
 def guess(case: Case, command: str) -> Finding | None:
@@ -33,7 +36,7 @@ def at_least_explained(case: Case, found: Candidate | None) -> Candidate | None:
     elif not _is_last_in_its_traceback(case):
         return None
     guessed = guess(case, "")
-    if guessed is None or (found is not None and guessed.cause == "shape-mismatch"):
+    if guessed is None or (found is not None and _adds_nothing(case, guessed)):
         return found
     site, known = guessed.raised_at, found.diagnosis if found else Diagnosis("", "")
     in_graph = site and site.file in case.project.files and Place(site.file, site.line)
@@ -48,6 +51,16 @@ def at_least_explained(case: Case, found: Candidate | None) -> Candidate | None:
     return Candidate(case, CAUSES[guessed.cause], diagnosis)
 
 
+def _adds_nothing(case: Case, guessed: Finding) -> bool:
+    """The run knows the batch's size, which a log does not: a guess about rows must involve it."""
+    sizes = [size for size in (case.batch.size, case.batch.usual_size) if size]
+    said = [number for number in messages.numbers_in(case.failure.message) if number]
+    is_of_other_sizes = bool(sizes and said) and all(n % size for n in said for size in sizes)
+    return guessed.cause == "shape-mismatch" or (guessed.cause in _OF_ROWS and is_of_other_sizes)
+
+
 def _is_last_in_its_traceback(case: Case) -> bool:
     """An error that the script had handled may stand before it."""
-    return "During handling of the above" not in case.failure.traceback
+    failure = case.failure
+    is_alone = "During handling of the above" not in failure.traceback
+    return is_alone or messages.says_shapes(failure.error, failure.message)

@@ -168,7 +168,7 @@ def _reshape(op: Op, axis: Axis) -> AxisStep | None:
             if len(old) == len(new) == 1:
                 return _from(op, axis, source, old[0])
             parts = tuple(Axis(source, index) for index in old)
-            if len(new) == 1 and _is_pixel_shuffle(parts):
+            if len(new) == 1 and _is_interleaved(parts):
                 return AxisStep(op, axis, "scaled", parts[0])
             if len(new) == 1 and (whole := _rejoined(parts, axis.size)):
                 return AxisStep(op, axis, "same", whole)
@@ -191,14 +191,12 @@ def _rejoined(parts: tuple[Axis, ...], size: int) -> Axis | None:
     return split.parts[0] if split.parts[0].size == size else None
 
 
-def _is_pixel_shuffle(parts: tuple[Axis, ...]) -> bool:
-    """A grid axis takes in a factor that was split off the channels."""
-    if len(parts) != 2:
+def _is_interleaved(parts: tuple[Axis, ...]) -> bool:
+    """A grid axis takes in a factor that the code states, which enlarges it as a resize does."""
+    if len(parts) != 2 or not follow(parts[0]).having("windowed"):
         return False
-    split = follow(parts[1]).last
-    if split is None or split.relation != "regrouped" or len(split.parts) != 1:
-        return False
-    return follow(split.parts[0]).ending == "made" and bool(follow(parts[0]).having("windowed"))
+    factor = follow(parts[1])
+    return factor.ending in ("regrouped", "inserted", "stacked", "declared")
 
 
 def _permute(op: Op, axis: Axis) -> AxisStep | None:

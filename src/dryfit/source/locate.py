@@ -11,11 +11,13 @@ from dryfit.evidence.graph import Place, Stack, Tensor
 from dryfit.evidence.run import Failure
 from dryfit.source import flow
 from dryfit.source.flow import Reached
-from dryfit.source.project import MODEL_METHODS, Project, argument, called_name
+from dryfit.source.project import MODEL_METHODS, Project, argument, called_name, text_of
 
 _SHAPERS = ("reshape", "expand_dims", "squeeze", "unsqueeze", "resize", "transpose", "permute")
 _SIZERS = re.compile("crop|resize", re.IGNORECASE)
+_TASK = re.compile("^[a-z_]*(label|class|binary|regression|entropy)[a-z_]*$")
 _ENCODERS = ("to_categorical", "one_hot", "get_dummies", "eye", "LabelBinarizer", "OneHotEncoder")
+_SAMPLE_METHODS = ("__getitem__", "__iter__")
 IMAGE_DECODERS = ("imread", "decode_image", "decode_png", "decode_jpeg", "load_img", "read_image")
 
 
@@ -24,6 +26,7 @@ class Lines:
         self._project, self._failure = project, failure
         feed = failure.batch and failure.batch.feed
         self._feed_stack = feed.built_at if feed else ()
+        self._sample_code = feed.sample_code if feed else None
         self.batching = next(iter(self._feed_stack), None)  # where the loader is built
 
     def expressions(self, text: str | None = None) -> list[ast.expr]:
@@ -45,7 +48,17 @@ class Lines:
     @cached_property
     def data_flow(self) -> list[Reached]:
         """What the batch is computed from."""
-        return list(flow.flow_from(self._project, self.data_stack))
+        project = self._project
+        reached = list(flow.flow_from(project, self.data_stack))
+        methods = [d for name in _SAMPLE_METHODS for d in project.definitions.get(name, ())]
+        own = next((d for d in methods if project.place(d) == self._sample_code), None)
+        if own is None:
+            return reached
+        # The source may lead to several data sets, or to none. The one that has run comes first.
+        if not any(own in project.ancestors(item.node) for item in reached):
+            reached += flow.flow(project, flow.results_of(own))
+        others = set(methods) - {own}
+        return sorted(reached, key=lambda i: not others.isdisjoint(project.ancestors(i.node)))
 
     @property
     def data_stack(self) -> Stack:
@@ -102,6 +115,13 @@ class Lines:
         return next((item.place for item in self.data_flow if item.name in keywords), None)
 
     @property
+    def weight_swap(self) -> Place | None:
+        """Where a weight is given other values, which may have another shape."""
+        swaps = (n for n in self._project.nodes() if isinstance(n, ast.Assign))
+        found = (n for n in swaps if re.search(r"(weight|bias)\.data$", ast.unparse(n.targets[0])))
+        return next(map(self._project.place, found), None)
+
+    @property
     def init(self) -> Place | None:
         """Where a Flax model is given the example input that sizes its weights."""
         calls = self._project.calls.get("init", [])
@@ -116,6 +136,13 @@ class Lines:
         position = {"loss": 1, "metrics": 3}[keyword]
         given = (argument(call, keyword, position) for call in self._project.calls_at(stack[0]))
         return next((self._project.place(node) for node in given if node is not None), stack[0])
+
+    def option_of(self, built_at: Stack) -> Place | None:
+        """The text by which a library's model or loss is told what kind of targets it gets."""
+        reached = flow.flow_from(self._project, built_at)
+        return next(
+            (i.place for i in reached if i.name and _TASK.search(text_of(i.node) or "")), None
+        )
 
     def key_of(self, tensor: Tensor) -> Place | None:
         """Where the user's code fills in a batch's key, such as "labels"."""

@@ -16,7 +16,7 @@ from dryfit.evidence.attributes import LayerCall, Loss, Spatial
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.history import ancestors
+from dryfit.lineage.history import ancestors, operations
 from dryfit.lineage.mismatch import Mismatch
 from dryfit.wording import shape_text
 
@@ -81,7 +81,7 @@ def _batch_first(case: Case, op: Op, state: Tensor, wanted: Tensor) -> Diagnosis
         f"{words.operation(op)} reads axis {batch_axis} of {shape_text(given.shape)} as the "
         f"batch, but the batch is {other}, not {read}",
         _SET_BATCH_FIRST.format(batch_axis == 1),
-        [op.place, case.raised_at],
+        [op.place, places.feeding(case, given), case.raised_at],
         [f"{case.shown(state)}, and the layer wants {shape_text(wanted.shape)}"],
         repairs=[_other_layout(op, "the input is laid out as meant; if not, transpose it")],
     )
@@ -103,7 +103,7 @@ def _for_layer(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis |
         f"{words.operation(op)} wants {found.size} on axis {axis}, but in "
         f"{shape_text(given.shape)} the {found.size} is on axis {order[axis]}",
         _permuting(order, given.shape),
-        [data, case.raised_at, entry, places.definition_of(case, given)],
+        [data, case.raised_at, entry, places.feeding(case, given)],
         [f"it reads {read.size} there, which is {words.origin(read)}"],
         repairs=_reordering(given, order),
     )
@@ -148,12 +148,14 @@ def _for_operands(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
     if order is None or ANY in left.shape:
         return None
     inverse = tuple(map(order.index, range(len(order))))
-    made = (places.definition_of(case, tensor) for tensor in (left, right))
+    made = (places.feeding(case, tensor) for tensor in (right, left))
+    # Data that has been cut, or that the other side was made from, has its axes as the code wants.
+    is_in_use = left in ancestors(right) or any(op.kind == "index" for op in operations(left))
     either = [_permutation(left, order), _permutation(right, inverse)]
     return Diagnosis(
         f"{case.shown(left)} and {case.shown(right)}: the same sizes in another order",
         f"on {case.name(left)}, {_permuting(order, left.shape)}",
-        [None if left.learned else case.lines.data, case.raised_at, *made],
+        [None if left.learned or is_in_use else case.lines.data, case.raised_at, *made],
         repairs=either[::-1] if left in ancestors(right) else either,  # a branch before its source
     )
 
@@ -161,6 +163,10 @@ def _for_operands(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
 def _transposed_factor(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
     if right.ndim < 2 or left.shape[-1] != right.shape[-1] or not (left.fed and right.fed):
         return None
+    if len(case.inputs) != 2 or shapes.disagreeing(
+        left.shape[:-2], right.shape[:-2], broadcasts=True
+    ):
+        return None  # that would not mend their leading axes
     return Diagnosis(
         f"{case.shown(left)} and {case.shown(right)}: the second needs transposing",
         f"swap the last two axes of {case.name(right)}",

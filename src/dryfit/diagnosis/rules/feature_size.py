@@ -104,10 +104,8 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
     message = f"{name} is built for {wanted.size} {unit}, but gets {size}"
     if given.having("windowed") and op.kind != "window":
         flatten = "flatten or pool the grid before this layer, which acts on the last axis alone"
-        at, flat = (
-            [own.place, own.used_at, case.raised_at],
-            restructuring.flattening(op, given.tensor),
-        )
+        at = [places.taking(case, given.tensor), places.feeding(case, given.tensor), own.used_at]
+        flat = restructuring.flattening(op, given.tensor)
         return Diagnosis(message, flatten, at, notes, repairs=[flat])
     if own.is_contradicted and other.repairs:
         own = own._replace(help=f"{own.help}, or {other.help}")
@@ -140,11 +138,10 @@ def _two_branches(case: Case, op: Op, left: Trail, right: Trail) -> Diagnosis:
     )
     if other.repairs and not own.repairs:
         own, other = other, own
-    product_at = case.raised_at if op.kind == "contract" else None  # a transposition may be missing
     return Diagnosis(
         f"{words.operation(op)} meets widths of {left.size} and {right.size}",
         f"{own.help}, or project one side to the other's width",
-        [own.place, product_at, other.place if other.repairs else own.used_at, case.raised_at],
+        [own.place, other.place if other.repairs else own.used_at, case.raised_at],
         [words.size_note(trail) for trail in (left, right)],
         repairs=[*restructuring.for_operands(case), *own.repairs, *other.repairs],
     )

@@ -99,21 +99,23 @@ def _other_side(case: Case, op: Op) -> Diagnosis | None:
         is_short = not left and side.size != other.size == times * (batch.usual_size or 0) > 0
         if not (case.counts_samples(side) or is_short):
             continue
-        if batch.short_size and any(step.asked > step.after.size for step in other.steps):
-            return _ring_buffer(case, side.size, other.size)
+        is_full = batch.size == batch.usual_size and side.size > other.size
+        if batch.short_size and is_full and case.has_passed and other.ending != "made":
+            return _after_a_short_batch(case, side.size, other)
         if is_short or (case.follows_a_step and _is_stated_batch(side, other)):
             return _made_for(case, op, side.size, other)
     return None
 
 
-def _ring_buffer(case: Case, size: int, room: int) -> Diagnosis:
-    short = case.batch.short_size
-    note = f"an earlier batch of {short} moved the position off the multiples of {size}"
+def _after_a_short_batch(case: Case, size: int, other: Trail) -> Diagnosis:
+    """Full batches have passed this line, so what it keeps between steps has changed since."""
     return Diagnosis(
-        f"a batch of {size} is written into the last {room} places of a buffer",
-        "pass `drop_last=True` to the loader, or let the write wrap round the buffer's end",
+        f"a batch of {size} meets {other.size} rows, "
+        f"after an earlier batch of {case.batch.short_size}",
+        f"pass `drop_last=True` to the loader, or let {case.name(other.tensor)} allow for a "
+        "short batch",
         [case.lines.batching, case.raised_at],
-        [note, _leftover(case)],
+        [words.size_note(other), _leftover(case)],
         repairs=restructuring.dropping(case),
     )
 

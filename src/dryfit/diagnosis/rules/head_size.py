@@ -45,7 +45,8 @@ def explain(case: Case) -> Diagnosis | None:
         if columns == 1:
             sizes = restructuring.for_one_column(case, head, repairs)
             repairs = (*restructuring.for_operands(case), *sizes)
-        change_at = [remedy.place, remedy.used_at, encoder or case.lines.data]
+        stated = remedies.place_of(measures.of_data(case, columns))
+        change_at = [remedy.place, remedy.used_at, encoder or stated or case.lines.data]
     return Diagnosis(
         f"the model gives {counted(head.size, 'output')}, "
         f"but the target has {counted(columns, 'column')}",

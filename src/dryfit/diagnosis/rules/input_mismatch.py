@@ -121,7 +121,11 @@ def _rank(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     else:
         help = _ADD_AXIS if missing > 0 else _REMOVE_AXIS
     if given.learned:
-        change_at = [dropper.place if dropper else places.definition_of(case, given), op.place]
+        change_at = [
+            dropper.place if dropper else places.feeding(case, given),
+            places.taking(case, given),
+            op.place,
+        ]
     else:
         # Where earlier steps passed, the model's declaration is not at fault.
         declares = op.layer and op.layer.kind == "InputLayer" and not case.follows_a_step

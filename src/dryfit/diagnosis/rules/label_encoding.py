@@ -53,8 +53,7 @@ def _diagnosis(
     here, chosen = case.raised_at, case.lines.chosen_loss
     data = case.lines.encoder or case.lines.key_of(target) or case.lines.data
     if chosen is None and op.library is not None:
-        # A library's model picks its loss by an option, and the failing line is not the user's.
-        chosen = next(iter(case.project.places_of_key("problem_type")), data)
+        chosen = case.lines.option_of(op.layer.built_at if op.layer else ()) or data
     notes, change_at = [f"{case.shown(scores)} and {case.shown(target)}"], [chosen or here, data]
     gets_ids = scores.shape != target.shape and op.get(Loss).wants != "ids"
     classes = scores.shape[op.get(Loss).class_axis] if gets_ids else None

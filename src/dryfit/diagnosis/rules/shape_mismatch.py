@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places, restructuring
+from dryfit.diagnosis.runs import offenders, places, restructuring, tested
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence import messages
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -23,6 +24,11 @@ FIX = ("torch.ones(5)", "torch.ones(7)")
 _OF_SHAPES = "compare the shapes above with what this line is meant to get"
 _OF_SAMPLES = (
     "the other samples pass this line: change how the listed ones are prepared, or leave them out"
+)
+_OF_A_CAP = "raise `{}` ({}), since the listed samples all stop at its {}, or leave them out"
+_OF_WEIGHTS = (
+    "to resize a weight, make a new `Parameter` and a new optimizer: with `.data`, its gradient "
+    "and the optimizer's state keep the old shape"
 )
 
 
@@ -43,10 +49,19 @@ def explain(case: Case) -> Diagnosis | None:
         notes.append(f"the check that raised is {check}")
     is_of_samples = bool(case.tested and case.tested.rows) and case.failure.stage != "sample"
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
+    help, first = _OF_SAMPLES if is_of_samples else _OF_SHAPES, None
+    if (cap := tested.common_cap(case)) and (first := cap.place):
+        help = _OF_A_CAP.format(cap.name, case.where(first), cap.value)
+    elif _is_of_weights_alone(case) and (first := case.lines.weight_swap):
+        help = _OF_WEIGHTS
+    elif op and op.inputs and mismatch is None and (count := messages.parts_expected(message)):
+        given = shape_text(op.inputs[0].shape)
+        notes.append(f"{words.operation(op)} does not cut {given} into {count} parts")
     return Diagnosis(
         message[:300],
-        _OF_SAMPLES if is_of_samples else _OF_SHAPES,
+        help,
         [
+            first,
             case.lines.data if is_of_samples else None,
             case.lines.chosen_loss if case.failure.library else None,
             case.raised_at,
@@ -58,3 +73,9 @@ def explain(case: Case) -> Diagnosis | None:
         case.dataset.complete or not failed,
         repairs=[*restructuring.for_operands(case), *restructuring.other_axes(case, set_at)],
     )
+
+
+def _is_of_weights_alone(case: Case) -> bool:
+    """The model has taken its data, so only a weight can be other than it was."""
+    is_backward = case.op is not None and case.op.name == "backward"
+    return case.follows_a_step and (is_backward or not any(tensor.fed for tensor in case.inputs))

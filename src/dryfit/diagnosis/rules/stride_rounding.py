@@ -35,8 +35,8 @@ def explain(case: Case) -> Diagnosis | None:
         return _into_patches(case)
     network, start = found.network, found.network.origin.size
     steps, deepest = grids.resizing(network), grids.deepest_stride(network)
-    multiples = grids.nearest(start, lambda n: n % deepest == 0 and found.agree_at(n))
-    others = grids.nearest(start, lambda n: found.agree_at(n) and found.other_size(n) > 0)
+    multiples = grids.nearest(start, lambda n: n % deepest == 0 and _works(found, n))
+    others = grids.nearest(start, functools.partial(_works, found))
     safe = multiples or others
     trimming = [step for step in steps if grids.is_inexact(step)]
     rounding = [step for step in trimming if grids.factor(step) > 1]
@@ -101,6 +101,10 @@ def _into_patches(case: Case) -> Diagnosis | None:
     return None
 
 
+def _works(found: Grids, size: int) -> bool:
+    return found.agree_at(size) and found.other_size(size) > 0
+
+
 def _divides(trail: Trail, patch: int, size: int) -> bool:
     return grids.simulate(trail, size) % patch == 0
 
@@ -125,5 +129,5 @@ def _advice(setting: str, safe: list[int], multiple: int | None) -> str:
         )
     resize = setting or f"pad or resize the input to {safe[-1]}"
     resize += f" or {safe[0]}" * (len(safe) > 1)
-    rule = f" (multiples of {multiple} are safe)" if multiple else ""
+    rule = f" (multiples of {multiple} are safe)" if multiple and multiple > 1 else ""
     return f"{resize}{rule}, or round the same way on both sides"

@@ -26,7 +26,7 @@ from dryfit.source.sizes import Size
 from dryfit.system import paths
 from dryfit.wording import shape_text
 
-_UNPACKING = "unpacking the shape"
+_WEIGHING = ("mul", "masked_fill", "where")
 
 
 @dataclass
@@ -67,6 +67,18 @@ class Case:
         ran = _layers(ops)
         return not ran or _layers([self.op, *operations(*self.inputs)]) <= ran
 
+    def twins_of(self, op: Op) -> list[Op] | None:
+        """The same operation of the same line in the steps that passed; None if none was traced."""
+        ops = [tensor.op for trace in self.passed for tensor in trace.outputs if tensor.op]
+        own = op.at[:1], op.name, layer_key(op)
+        is_traced = op.at and op.kind != "assign" and any(other.at for other in ops)
+        return [o for o in ops if (o.at[:1], o.name, layer_key(o)) == own] if is_traced else None
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether the failing operation itself has passed, as far as the traces show."""
+        return self.follows_a_step and (self.op is None or self.twins_of(self.op) != [])
+
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.project, self.failure)
@@ -93,9 +105,9 @@ class Case:
         op, message = self.op, self.failure.message
         if not self.may_be_about_shapes:
             return False
-        if self.failure.size_check:
+        if self.failure.size_check or (op and messages.parts_expected(message)):
             return True
-        if op and (op.get(Other).asserts or op.kind == "signature" or op.name == _UNPACKING):
+        if op and (op.get(Other).asserts or op.kind == "signature"):
             return True
         if self.mismatch is not None and messages.numbers_in(message):
             return True
@@ -128,6 +140,8 @@ class Case:
         pair = sorted((mismatch.left, mismatch.right), key=lambda tensor: not tensor.learned)
         is_target = not pair[1].learned and (pair[1].fed or pair[1].op is None or not op.layer)
         compares = op.kind in ("elementwise", "other") and pair[0].learned and is_target
+        if op.name.startswith(_WEIGHING) and pair[1].shape == pair[0].shape[:-1]:
+            return None  # one weight or mask for each row, which is no target
         # Adding a layer's own input to its output is a skip connection, and compares nothing.
         is_a_skip = op.name.rstrip("_") == "add" and pair[1] in ancestors(pair[0])
         return (pair[0], pair[1]) if compares and not is_a_skip else None

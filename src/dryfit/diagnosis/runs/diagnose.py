@@ -40,8 +40,7 @@ def ranked(case: Case, names: Iterable[str] = CAUSES) -> list[Candidate]:
     if case.failure.error and case.mismatch is not None and not case.is_about_shapes:
         names = [name for name in names if name in OF_ANY_ERROR]
     answers = list(ask({name: CAUSES[name].explain for name in names}, case, case.troubles))
-    answers[:1] = [(name, ranking.beside_its_rivals(case, answers)) for name, _ in answers[:1]]
-    found = [Candidate(case, CAUSES[name], diagnosis) for name, diagnosis in answers]
+    found = [Candidate(case, CAUSES[name], own) for name, own in ranking.ranked(case, answers)]
     return [c._replace(diagnosis=as_tested(case, c.diagnosis)) for c in found[:1]] + found[1:]
 
 

@@ -61,16 +61,26 @@ def definition_of(case: Case, tensor: Tensor) -> Place | None:
     return next((p for p in itertools.chain(traced, written) if p and p != case.raised_at), None)
 
 
-def misplacing(case: Case) -> Place | None:
-    """Where axes are moved, if the size that is wanted lay on another axis of that tensor."""
-    for side, other in case.sides():
-        for step in side.steps:
-            moves = step.op.kind in ("permute", "reshape") and step.before is not None
-            if moves and step.before and step.before.index != step.after.index:
-                sizes = step.after.tensor.shape
-                if other.size in sizes:
-                    return step.op.place
-    return None
+def feeding(case: Case, tensor: Tensor) -> Place | None:
+    """The line that last handles a tensor, which for a layer is its call and not its making."""
+    if _is_in_a_container(case, tensor):
+        return definition_of(case, tensor)
+    flowing = case.flow_of(tensor) if case.text(tensor) else ()
+    written = (item.place for item in flowing if not _is_passed_on(case, item))
+    traced = (op.at[0] for op in operations(tensor) if op.at and op.kind != "copy")
+    return next((p for p in itertools.chain(written, traced) if p != case.raised_at), None)
+
+
+def taking(case: Case, tensor: Tensor) -> Place | None:
+    """The line before which the failing operation's input can be changed."""
+    return case.op.place if case.op and _is_in_a_container(case, tensor) else case.raised_at
+
+
+def _is_in_a_container(case: Case, tensor: Tensor) -> bool:
+    """Then no line of the user's hands the tensor from one layer to the next."""
+    op, maker = case.op, tensor.op
+    are_layers = op is not None and op.is_built_in and maker is not None and maker.is_built_in
+    return bool(are_layers and op and maker and (maker.at[:1] == op.at[:1] or not maker.at))
 
 
 def _is_passed_on(case: Case, item: flow.Reached) -> bool:

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, load_errors, offenders
+from dryfit.diagnosis.runs import datasets, load_errors, measures, offenders
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence import messages
 from dryfit.evidence.data import Row
 from dryfit.evidence.run import Tested
 from dryfit.findings import Sample
+from dryfit.source.sizes import Setting
 from dryfit.wording import counted
 
 # The causes that may lie behind an error which says nothing of shapes.
@@ -47,9 +49,9 @@ def as_tested(case: Case, found: Diagnosis) -> Diagnosis:
     ):
         return replace(found, samples=[_located(case, sample) for sample in found.samples])
     change_at = [*dict.fromkeys(found.change_at)]
+    notes = [*found.notes, _contrast(tested, tried)]
     if tested.trait == "length":  # they can be cut where they are made
         change_at.insert(1, case.lines.data)
-    notes = [*found.notes, _contrast(tested, tried)]
     if case.failure.stage == "sample":
         tried = [_located(case, sample, is_to_blame=bool(tested.trait)) for sample in tried]
     return replace(
@@ -63,6 +65,18 @@ def _contrast(tested: Tested, tried: Sequence[Sample]) -> str | None:
     if len(own) == 1 and all(own):
         return f"{key} {own.pop()} in the listed samples, and {tested.usual} in those that pass"
     return f"in the samples that pass, {key} {tested.usual}" if tested.usual else None
+
+
+def common_cap(case: Case) -> Setting | None:
+    """The setting that gives several offenders one length, where the others vary below it."""
+    tested, tried = case.tested, samples(case)
+    shapes = {shape for sample in tried for shape in messages.shapes_in(sample.detail)}
+    if tested is None or tested.trait != "length" or len(tried) < 2 or len(shapes) != 1:
+        return None
+    usual = messages.numbers_in(tested.usual)  # the least, the most and the axis
+    length = shapes.pop()[usual[-1]]
+    written = measures.of_data(case, length).size.written if length > usual[1] else ()
+    return next((setting for setting in written if setting.is_number and setting.name), None)
 
 
 def _identities(sample: Sample) -> set[object]:

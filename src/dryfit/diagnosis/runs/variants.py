@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from dryfit.diagnosis import repairs, words
 from dryfit.diagnosis.repairs import Repair
+from dryfit.diagnosis.runs import passed_steps
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Loss, Permute, Reduce, Reshape, Spatial
 from dryfit.evidence.graph import Op, Place, Shape, Tensor
@@ -40,13 +41,14 @@ class Variant(NamedTuple):
 
 
 def of(case: Case) -> list[Variant]:
-    """Best first. Code that has passed in earlier steps has none."""
+    """Best first, and without those that the steps which passed rule out."""
     mismatch = case.mismatch
-    if case.op is None or mismatch is None or mismatch.kind == "range" or case.follows_a_step:
+    if case.op is None or mismatch is None or mismatch.kind == "range":
         return []
     replay = Replay(case.op)
     kinds = (_other_axes(case, replay), _insertions(case, replay), _other_windows(case, replay))
-    return [variant for kind in kinds for variant in itertools.islice(kind, _MOST_OF_A_KIND)]
+    kept = ((v for v in kind if not passed_steps.rule_out(case, v.repair, v.op)) for kind in kinds)
+    return [variant for kind in kept for variant in itertools.islice(kind, _MOST_OF_A_KIND)]
 
 
 def _operations(replay: Replay) -> Iterator[tuple[Op, Tensor | None]]:
@@ -113,7 +115,9 @@ def _other_windows(case: Case, replay: Replay) -> Iterator[Variant]:
         if not isinstance(window.padding, str) and window.padding:
             usual += [("padding", "padding", window.kernel[0] // 2), ("padding", "padding", 0)]
             usual += [("kernel", "kernel_size", 2 * window.padding[0] + 1)] * ("conv" in op.name)
-        for field, keyword, value in usual:
+        if window.stride and window.kernel[0] not in (1, 3, 5, 7, window.stride[0]):
+            usual += [("kernel", "kernel_size", 3 if "conv" in op.name else window.stride[0])]
+        for field, keyword, value in dict.fromkeys(usual):
             edit = _setting(**{field: (value,) * len(window.kernel)})
             if _is_sound(case, replay.operands(op, edit)):
                 keyword += "s" * (keyword == "stride" and isinstance(window.padding, str))
