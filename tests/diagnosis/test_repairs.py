@@ -203,6 +203,97 @@ PROGRAMS = {
         """,
         ("x.view(x.size(0), -1)", SAFE),
     ),
+    "attention heads that are not transposed": (
+        TORCH,
+        """
+        x, project = torch.rand(5, 7, 6), nn.Linear(6, 6)
+        q = project(x).view(5, 7, 2, 3).transpose(1, 2)
+        k = project(x).view(5, 7, 2, 3)
+        (q @ k.transpose(-2, -1)).sum().backward()
+        """,
+        ("k = project(x).view(5, 7, 2, 3).transpose(1, 2)", GUESS),
+    ),
+    "features joined along the batch": (
+        TORCH,
+        """
+        encode, head = nn.Linear(3, 5), nn.Linear(10, 1)
+        for a, b in DataLoader(TensorDataset(torch.rand(8, 3), torch.rand(8, 3)), 4):
+            head(torch.cat([encode(a), encode(b)])).sum().backward()
+        """,
+        ("torch.cat([encode(a), encode(b)], dim=1)", GUESS),
+    ),
+    "a width is never made equal to the batch": (
+        TORCH,
+        """
+        model = nn.Linear(5, 6)
+        for (x,) in DataLoader(TensorDataset(torch.rand(8, 5)), 4):
+            z = model(x)
+            (z / z.norm(dim=1)).sum().backward()
+        """,
+        ("z.norm(dim=1, keepdim=True)", GUESS),
+    ),
+    "a black and white mask is never ignored": (
+        TORCH,
+        """
+        model, masks = nn.Conv2d(1, 2, 1), 255 * torch.eye(6).long().repeat(8, 1, 1)
+        for x, y in DataLoader(TensorDataset(torch.rand(8, 1, 6, 6), masks), 4):
+            nn.functional.cross_entropy(model(x), y).backward()
+        """,
+        ("cross_entropy(model(x), y // 255)", GUESS),
+    ),
+    "a stereo clip is mixed and not cut": (
+        TORCH + FILES,
+        """
+        for i in range(20):
+            np.save(f"{i}.npy", np.ones((30, 2) if i == 7 else 30, "float32"))
+        model = nn.Linear(30, 2)
+        for x, y in DataLoader(Signals(), 4):
+            model(x).sum().backward()
+        """,
+        ("signal = signal.mean(1) if signal.ndim == 2 else signal", GUESS),
+    ),
+    "a score for every step": (
+        TORCH,
+        """
+        rnn, head = nn.GRU(2, 5, batch_first=True), nn.Linear(5, 3)
+        for x, y in DataLoader(TensorDataset(torch.rand(8, 6, 2), torch.arange(8) % 3), 4):
+            states, _ = rnn(x)
+            nn.functional.cross_entropy(head(states), y).backward()
+        """,
+        ("head(states.mean(dim=1))", GUESS),
+    ),
+    "a prediction for one sample": (
+        TORCH,
+        """
+        model = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Flatten(), nn.Linear(72, 3))
+        images = torch.rand(8, 3, 8, 8)
+        for x in DataLoader(images, 4):
+            model(x).sum().backward()
+        print(model(images[0]))
+        """,
+        ("model(images[0].unsqueeze(0))", GUESS),
+    ),
+    "test texts padded to their own length": (
+        KERAS,
+        """
+        LENGTH = 9
+        model = keras.Sequential([keras.Input((LENGTH,)), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        texts = keras.utils.pad_sequences([[1, 2], [3, 4, 5]])
+        model.evaluate(texts, np.ones(2), verbose=0)
+        """,
+        ("[3, 4, 5]], maxlen=LENGTH)", GUESS),
+    ),
+    "an input of another height and width": (
+        KERAS,
+        """
+        WIDTH = 8
+        model = keras.Sequential([keras.Input((8, WIDTH, 1)), layers.Flatten(), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(np.ones((4, 6, 7, 1)), np.ones(4), verbose=0)
+        """,
+        ("WIDTH = 7", GUESS),
+    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -24,6 +25,14 @@ GUESS = """\
 stored = np.zeros((10, 12), dtype=np.int16).tobytes()
 values = np.frombuffer(stored, dtype=np.uint8)
 values.reshape(10, 12)
+"""
+FLAGGED = """\
+import argparse, numpy as np
+parser = argparse.ArgumentParser()
+parser.add_argument("--width", type=int)
+args = parser.parse_args()
+x = np.ones((2, args.width))
+x + np.ones((2, 5))
 """
 
 
@@ -78,6 +87,25 @@ def test_one_patch_mends_faults_in_two_files_and_changes_neither(guard, project)
         }
     ]
     assert "+    return np.concatenate(parts)" in (project.parent / "out.html").read_text()
+
+
+def test_a_launched_script_sees_its_edit_under_the_portable_guard(project):
+    (project / "train.sh").write_text(f"'{sys.executable}' train.py\n")
+    before = contents(project)
+    done = fix(project, "--guard", "portable", "sh", "train.sh")
+    assert "proven: 2 edits, after 2 trials" in done.stderr
+    assert contents(project) == before
+
+
+def test_a_flag_changes_in_the_shell_script_that_sets_it(project):
+    (project / "train.py").write_text(FLAGGED)
+    (project / "train.sh").write_text(f"WIDTH=7\n'{sys.executable}' train.py --width $WIDTH\n")
+    assert fix(project, "--write", "--unsafe", "sh", "train.sh").returncode == 0
+    assert (project / "train.sh").read_text().startswith("WIDTH=5\n")
+
+    fix(project, "--report=../out.sarif", "train.py", "--width", "7")
+    result = valid_run((project.parent / "out.sarif").read_text())["results"][0]
+    assert "run it with the arguments --width 5" in result["message"]["text"]
 
 
 def test_a_guess_is_written_only_when_asked_for(project):

@@ -13,7 +13,7 @@ from dryfit.evidence import cells
 from dryfit.evidence.spans import Span
 from dryfit.findings import Edit, Location
 from dryfit.fixing import diff, saving
-from dryfit.fixing.arguments import with_flag
+from dryfit.fixing.arguments import in_shell_script, with_flag
 from dryfit.fixing.change import Change, Replacement
 from dryfit.fixing.documents import Document, NotEditable, Splice, spliced
 from dryfit.fixing.draft import Draft, compose
@@ -71,6 +71,10 @@ def test_a_notebook_keeps_its_layout(indent, as_lines, tmp_path):
     draft = changed(Draft(()), path, seen, (3, 4, 3, 6, '90\nm = "x"'))
     assert draft.contents() == {str(path): notebook('%time print("é")\nn = 90\nm = "x"')}
     assert list(draft.edits()) == [Edit("a.ipynb", 2, 4, 2, 6, '90\nm = "x"', 2)]
+    (whole,), rows = draft.file_edits(), path.read_bytes().decode().split("\n")
+    above, below = rows[: whole.line], rows[whole.end_line - 1 :]
+    above[-1] = above[-1][: whole.column] + whole.text + below.pop(0)[whole.end_column :]
+    assert "\n".join(above + below).encode() == draft.contents()[str(path)]
     with pytest.raises(NotEditable, match="plain Python"):
         changed(Draft(()), path, seen, (2, 0, 2, 5, "len"))
 
@@ -162,6 +166,22 @@ def test_a_failed_rename_undoes_those_before_it(two_files, tmp_path, monkeypatch
 )
 def test_a_flag_changes_where_it_counts(args, flag, wanted):
     assert with_flag(args.split(), flag, "8") == tuple(wanted.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("python a.py \\\n  --n 12 --nn 3", "python a.py \\\n  --n 8 --nn 3"),
+        ("# --n 1\npython a.py --n='2'", "# --n 1\npython a.py --n='8'"),
+        ('export N=3\nMN=3\npython a.py --n "${N}"', 'export N=8\nMN=3\npython a.py --n "${N}"'),
+        ("python a.py --n 1\npython a.py --n 2", None),
+        ("python a.py --n 1.5", None),
+        ("for N in 1 2; do python a.py --n $N; done", None),
+    ],
+)
+def test_a_flag_changes_in_a_shell_script_only_if_it_has_one_value(text, wanted):
+    splice = in_shell_script(text, "--n", "8")
+    assert (splice and spliced(text, [splice])) == wanted
 
 
 def test_moving_the_channels_does_not_swap_the_sides_of_a_square():

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Sequence
 
-from dryfit.api.shared import AnyPath, command_of, finish, several
-from dryfit.checking.check import Options
+from dryfit.api.check import prepared
+from dryfit.api.shared import AnyPath, command_of, finish
 from dryfit.findings import MendedReport, Report, UnfinishedReport
 from dryfit.fixing.fix import run_fix
-from dryfit.report import files
-from dryfit.report.live import Live
 
 
 def fix(
@@ -35,21 +32,8 @@ def fix(
     The report has each fault that was met, with its `fix`. Its verdict, and `raise_for_faults`,
     are about the files as they are left. No file changes without `write`.
     """
-    words, module = command_of(script, args)
-    destinations = files.usable(several(report))
-    pictures = files.show_pictures(destinations)
-    options = Options(
-        time_limit,
-        full,
-        several(allow_write),
-        guard,
-        several(ignore),
-        pictures,
-        seed,
-        device_memory,
-    )
-    live = Live(sys.stderr, sys.stderr, quiet=quiet)
-    outcome = run_fix(words, module, options, live, write=write, unsafe=unsafe).outcome
+    destinations, options, live = prepared(locals())
+    outcome = run_fix(*command_of(script, args), options, live, write=write, unsafe=unsafe).outcome
     result = finish(outcome, destinations, strict=strict)
     if outcome.unmended is not None:
         return MendedReport.of(result, outcome.unmended)

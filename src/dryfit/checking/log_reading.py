@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis.catalogue import CAUSES
 from dryfit.diagnosis.rule import Diagnosis
+from dryfit.diagnosis.runs import restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate
 from dryfit.evidence import messages
@@ -47,6 +48,7 @@ def at_least_explained(case: Case, found: Candidate | None) -> Candidate | None:
         [*known.notes, *(note for note in guessed.notes if not note.startswith("the error was"))],
         alternatives=guessed.alternatives,
         certain=False,
+        repairs=restructuring.padding(case) if guessed.cause == "ragged-batch" else known.repairs,
     )
     return Candidate(case, CAUSES[guessed.cause], diagnosis)
 

@@ -54,6 +54,23 @@ class SetKeyword(Repair):
     to: str  # as Python
 
 
+@dataclass(frozen=True)
+class PassSize(Repair):
+    """Pass a size to the library's call that builds a model, which has used its default."""
+
+    at: Place
+    keyword: str
+    to: int
+
+
+@dataclass(frozen=True)
+class StateSize(Repair):
+    """Tell a call that makes the data what size to give it: a length, a depth or a grid."""
+
+    size: Shape
+    declared_at: Place | None  # where the model states that size
+
+
 # Axes
 
 
@@ -89,6 +106,15 @@ class Flatten(Repair):
 
 
 @dataclass(frozen=True)
+class Average(Repair):
+    """Take the mean along an axis, before the operation that takes the tensor."""
+
+    tensor: Tensor
+    axis: int
+    before: Op
+
+
+@dataclass(frozen=True)
 class ReshapeSamples(Repair):
     """Give each sample of the data another shape with as many values."""
 
@@ -103,6 +129,13 @@ class DeclareInput(Repair):
     layer: Layer
     old: Shape
     new: Shape
+
+
+@dataclass(frozen=True)
+class InitialiseOn(Repair):
+    """Give the example from which Flax sizes its weights this shape for one sample."""
+
+    sample: Shape
 
 
 @dataclass(frozen=True)
@@ -164,6 +197,14 @@ class EncodeTargets(Repair):
     classes: int | None  # for one-hot rows; None turns rows into ids
 
 
+@dataclass(frozen=True)
+class ScaleMask(Repair):
+    """Turn a black and white mask into ids 0 and 1."""
+
+    mask: Tensor
+    white: int
+
+
 # Batches
 
 
@@ -208,6 +249,18 @@ class FoldIntoBatch(Repair):
 class PadBatches(Repair):
     fields: tuple[Field, ...]  # of one sample
     varying: tuple[str, ...]  # the keys whose length varies
+
+
+@dataclass(frozen=True)
+class PadAsGiven(Repair):
+    """Unpack a packed sequence to the length that it was packed from."""
+
+
+@dataclass(frozen=True)
+class FreeFeature(Repair):
+    """Have a record parser take a feature of any length."""
+
+    key: str
 
 
 @dataclass(frozen=True)

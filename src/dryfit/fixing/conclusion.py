@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from dryfit.evidence.writes import RealWrites
 from dryfit.fixing import diff, saving
@@ -48,14 +49,15 @@ class Conclusion:
         """A flag is not written anywhere, so the same command still meets the fault behind it."""
         if not self._written:
             return self._first.rehearsal.outcome
-        flagged = (done.before for done in self._taken.rounds if done.change.flags)
-        return next(flagged, self._taken).rehearsal.outcome
+        trials = (*(done.before for done in self._taken.rounds), self._taken)
+        unflagged = takewhile(lambda trial: trial.draft.args == self._first.draft.args, trials)
+        return [*unflagged][-1].rehearsal.outcome
 
     def outcome(self, writes: RealWrites) -> Outcome:
         self._writes = writes._replace(changed=(*writes.changed, *self._written))
         last = self._search.furthest
         met = [trial.rehearsal.outcome for trial in (*(r.before for r in last.rounds), last)]
-        diffs = dict(sorted(findings_of(self._search), key=lambda p: p[0].severity != "error"))
+        fixes = dict(sorted(findings_of(self._search), key=lambda p: p[0].severity != "error"))
         taken = [outcome.pictures for outcome in met if outcome.pictures]
         pictures = Pictures(
             {name: one for some in taken for name, one in some.offending.items()},
@@ -63,12 +65,13 @@ class Conclusion:
         )
         return replace(
             self.left,
-            report=replace(self.left.report, findings=tuple(diffs)),
+            report=replace(self.left.report, findings=tuple(fixes)),
             sources={k: text for outcome in reversed(met) for k, text in outcome.sources.items()},
             remarks=(*self.left.remarks, *filter(None, [self._refusal])),
             pictures=pictures if taken else None,
             writes=self._writes,
-            diffs=diffs,
+            diffs={finding: diff.readable(own) for finding, own in fixes.items()},
+            file_edits={finding: tuple(own.file_edits()) for finding, own in fixes.items()},
             unmended=self.left.report.findings if self._written else None,
         )
 

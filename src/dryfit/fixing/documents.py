@@ -11,7 +11,6 @@ import tokenize
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from dryfit.evidence import cells
 from dryfit.guard.caches import find_caches
 from dryfit.guard.config import is_within
 from dryfit.report.notebook_lines import source_strings
@@ -82,10 +81,6 @@ class Document:
             return raw.encode(self._encoding)
         except UnicodeError:
             raise NotEditable(f"the new text cannot be written in {self._encoding}") from None
-
-    @property
-    def is_notebook(self) -> bool:
-        return self.path.endswith(cells.SUFFIX)
 
 
 def _belongs_to_a_library(path: str) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dryfit.evidence import cells
 from dryfit.findings import Edit, Location
-from dryfit.fixing.arguments import with_flag
+from dryfit.fixing.arguments import has_flag, in_shell_script, with_flag
 from dryfit.fixing.change import Change, Replacement
 from dryfit.fixing.documents import Document, NotEditable, Splice, spliced
 from dryfit.system import paths
@@ -25,6 +25,7 @@ class Piece(NamedTuple):
 @dataclass(frozen=True)
 class Draft:
     args: tuple[str, ...]
+    shell_script: str | None = None  # the real path of the one that starts Python
     pieces: Mapping[Unit, tuple[Piece, ...]] = field(default_factory=dict)
     rounds: int = 0
     # Each file is read once, and all drafts share what was read.
@@ -34,10 +35,13 @@ class Draft:
         """`seen` has the files as the run of this draft saw them. Raises `NotEditable`."""
         pieces, args = dict(self.pieces), self.args
         placed = [self._placed(one, seen[one.at.file]) for one in change.replacements]
+        for flag, value in change.flags:
+            if found := self._in_shell_script(flag, value):
+                placed.append(found)
+            else:
+                args = with_flag(args, flag, value)
         for unit, splice in sorted(placed, key=lambda pair: pair[1], reverse=True):
             pieces[unit] = compose(self._original(unit), pieces.get(unit, ()), splice, self.rounds)
-        for flag, value in change.flags:
-            args = with_flag(args, flag, value)
         return replace(self, args=args, pieces=pieces, rounds=self.rounds + 1)
 
     def contents(self) -> dict[str, bytes]:
@@ -56,17 +60,36 @@ class Draft:
         own = {u: tuple(p for p in ps if number in p.rounds) for u, ps in self.pieces.items()}
         return replace(self, pieces={unit: pieces for unit, pieces in own.items() if pieces})
 
-    @property
-    def rewrites_itself(self) -> bool:
-        """Whether the last round changed what an earlier one wrote."""
-        last = self.of_round(self.rounds - 1).pieces.values()
-        return any(len(piece.rounds) > 1 for pieces in last for piece in pieces)
+    def undoes(self, earlier: Draft) -> bool:
+        """Whether text that an earlier round wrote has been replaced, and not only wrapped."""
+        return any(
+            not any(
+                old.splice.text in new.splice.text
+                for new in self.pieces[unit]
+                if old.rounds <= new.rounds
+            )
+            for unit, pieces in earlier.pieces.items()
+            for old in pieces
+        )
 
     def edits(self) -> Iterator[Edit]:
         for (path, cell), pieces in self.pieces.items():
             text = self._original((path, cell))
             for (start, end, new), _ in pieces:
                 yield Edit(shown(path), *_position(text, start), *_position(text, end), new, cell)
+
+    def file_edits(self) -> Iterator[Edit]:
+        """The same, but with one edit of its JSON for each notebook."""
+        yield from (edit for edit in self.edits() if edit.cell is None)
+        for path, content in self.contents().items():
+            if path.endswith(cells.SUFFIX):
+                old, new = (
+                    data.decode("utf-8-sig") for data in (self.documents[path].content, content)
+                )
+                start = _shared_length(old, new)
+                kept = _shared_length(old[start:][::-1], new[start:][::-1])
+                ends = *_position(old, start), *_position(old, len(old) - kept)
+                yield Edit(shown(path), *ends, new[start : len(new) - kept])
 
     def in_original(self, at: Location) -> Location:
         """The user's own line for one that this draft's run names."""
@@ -97,6 +120,13 @@ class Draft:
         if path not in self.documents:
             self.documents[path] = Document.read(path)
         return self.documents[path].text(cell)
+
+    def _in_shell_script(self, flag: str, value: str) -> tuple[Unit, Splice] | None:
+        if self.shell_script is None or has_flag(self.args, flag):
+            return None
+        unit = (self.shell_script, None)
+        splice = in_shell_script(self.text(unit), flag, value)
+        return (unit, splice) if splice else None
 
     def _placed(self, replacement: Replacement, seen: str) -> tuple[Unit, Splice]:
         span = replacement.at
@@ -137,6 +167,11 @@ def compose(original: str, pieces: tuple[Piece, ...], new: Splice, round: int) -
 
 def shown(path: str) -> str:
     return paths.shown(path, os.path.realpath(os.getcwd()))
+
+
+def _shared_length(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def _position(text: str, offset: int) -> tuple[int, int]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from dryfit.diagnosis.runs.diagnose import finding_of
 from dryfit.findings import Finding, Fix, Location
-from dryfit.fixing import diff
 from dryfit.fixing.draft import Draft
 from dryfit.fixing.search import Search
 from dryfit.fixing.trials import Round
@@ -17,19 +16,19 @@ _MOST_PLACES = 3
 _LOCATION = re.compile(r"([^\s(`]+\.\w+)(?::cell (\d+))?:(\d+)")
 
 
-def findings_of(search: Search) -> Iterator[tuple[Finding, str]]:
-    """Each with the diff of its fix, as a person reads it."""
+def findings_of(search: Search) -> Iterator[tuple[Finding, Draft]]:
+    """Each with a draft that holds its fix alone."""
     last, proven = search.furthest, len(search.proven.rounds)
     for number, done in enumerate(last.rounds):
         own = (search.proven if number < proven else last).draft.of_round(number)
         args = (last.rounds[number + 1].before if last.rounds[number + 1 :] else last).draft.args
-        arguments = args if done.change.flags else None
+        arguments = args if args != done.before.draft.args else None
         fix = Fix(tuple(own.edits()), arguments, not done.change.assumes, number < proven)
-        yield _mended(done, fix), diff.readable(own)
+        yield _mended(done, fix), own
     for finding, fault in last.faults.items():
         tried = search.tried.get(fault, ())
         moved = _in_original(finding, last.draft)
-        yield replace(moved, notes=(*moved.notes, *dict.fromkeys(tried))), ""
+        yield replace(moved, notes=(*moved.notes, *dict.fromkeys(tried))), Draft(())
 
 
 def _mended(done: Round, fix: Fix) -> Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -50,7 +51,9 @@ def run_fix(
         from dryfit.fixing.search import Search
         from dryfit.fixing.trials import Trial
 
-        search = Search(Trial(Draft(stage.command.args), first), rehearse, live.say)
+        search = Search(
+            Trial(Draft(stage.command.args, _shell_script(stage)), first), rehearse, live.say
+        )
         try:
             search.run()
         except Exception as error:  # the findings, and what was proven until then, still stand
@@ -62,3 +65,11 @@ def run_fix(
             conclusion.write(is_cancelled=stage.interruption.signalled)
     outcome = conclusion.outcome(writes)
     return Fixed(outcome, conclusion.patch, tuple(conclusion.summary()), conclusion.gaps)
+
+
+def _shell_script(stage: Stage) -> str | None:
+    """The one that starts Python. Only the overlay guard can show a shell an edited copy."""
+    command = stage.command
+    is_editable = command.kind == "program" and stage.launcher.guard == "overlay"
+    named = (command.target, *command.args[:1]) if is_editable else ()
+    return next((os.path.realpath(word) for word in named if word.endswith(".sh")), None)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.repairs import Repair
+from dryfit.diagnosis.repairs import Repair, SetFlag, SetSize
 from dryfit.diagnosis.runs import variants
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.diagnose import Candidate, ranked
@@ -18,23 +18,25 @@ from dryfit.fixing.documents import Splice, spliced
 from dryfit.fixing.draft import Draft
 from dryfit.fixing.writers import write
 
+_WIDTHS = ("made", "data", "declared", "parameter")
+
 
 def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
     """The repairs of the likeliest cause, the variants that fit, and then the other causes'."""
     case, diagnosis = first.case, first.diagnosis
     own = list(_written(diagnosis.repairs, case))
-    # Where the data is wrong, or the right repair could not be written, any other would only bend
-    # the model until the error stops.
-    is_known = any(not repair.assumes for repair in diagnosis.repairs) and not own
-    if is_known or diagnosis.samples or not case.failure.error:
+    # Where the data is wrong, any other edit would only bend the model until the error stops.
+    if diagnosis.samples or first.cause.name == "unpaired-data" or not case.failure.error:
         yield from ((first, change) for change in own)
         return
     found = variants.of(case)
     strong, weak = ([v.repair for v in found if v.is_strong is wanted] for wanted in (True, False))
-    safe = [] if not own or own[0].assumes else own
+    safe = own if own and not own[0].assumes and not case.follows_a_step else []
     for change in (*safe, *_written(strong, case), *own[len(safe) :], *_written(weak, case)):
         yield first, change
-    for other in (rival for rival in ranked(case) if rival.cause is not first.cause):
+    # So would a lesser cause's, where the right repair is known but could not be written.
+    rivals = ranked(case) if own or not diagnosis.repairs else ()
+    for other in (rival for rival in rivals if rival.cause is not first.cause):
         guess = f"the cause is {other.cause.name}, and not {first.cause.name}"
         for change in _written(other.diagnosis.repairs, case):
             yield other, replace(change, assumes=change.assumes or guess)
@@ -42,12 +44,22 @@ def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
 
 def _written(repairs: Iterable[Repair], case: Case) -> Iterator[Change]:
     for repair in repairs:
+        if isinstance(repair, (SetSize, SetFlag)) and _meets_the_batch(case):
+            continue
         try:
             changes = [change for change in write(repair, case) if _parses(change, case)]
         except Exception:  # one writer's bug must not cost the other repairs
             show_if_debugging()
         else:
             yield from changes
+
+
+def _meets_the_batch(case: Case) -> bool:
+    """To make a width equal to the number of samples would pass a trial, and be wrong."""
+    return any(
+        case.counts_samples(side) and other.ending in _WIDTHS and not case.counts_samples(other)
+        for side, other in case.sides()
+    )
 
 
 def described(change: Change, case: Case, draft: Draft) -> str:

@@ -18,6 +18,9 @@ from dryfit.fixing.trials import Fault, Round, Trial
 
 MOST_TRIALS = 24
 _MOST_FOR_A_FAULT = 6
+_MOST_DOUBTS = (
+    2  # with more, edits that mend each other's faults could bend any script until it ran
+)
 
 # It gives None if the user or the time limit stopped it.
 Rehearse = Callable[[Draft, Callable[[Failure], object]], Rehearsal | None]
@@ -47,7 +50,7 @@ class Search:
             elif finding.severity == "error":
                 return
 
-    def _mend(self, before: Trial, finding: Finding) -> Trial | None:
+    def _mend(self, before: Trial, finding: Finding, doubts: int = 0) -> Trial | None:
         """A trial that passes, which may take more rounds after this one."""
         doubtful = []
         for trial in self._trials(before, finding):
@@ -59,9 +62,10 @@ class Search:
                 self.furthest = trial
             if not got_further or trial.passes_the_clash_on:
                 doubtful.append((trial, obstacle))  # the edit itself may have brought it on
-            elif passed := self._mend(trial, obstacle):
+            elif passed := self._mend(trial, obstacle, doubts):
                 return passed
-        return next(filter(None, (self._mend(*pair) for pair in doubtful)), None)
+        further = (self._mend(*pair, doubts + 1) for pair in doubtful if doubts < _MOST_DOUBTS)
+        return next(filter(None, further), None)
 
     def _trials(self, before: Trial, finding: Finding) -> Iterator[Trial]:
         """Those in which the fault is gone."""
@@ -95,7 +99,7 @@ class Search:
     def _new_draft(self, before: Trial, candidate: Candidate, change: Change) -> Draft | None:
         draft = before.draft.changed(change, candidate.case.project.files)
         # A size may have to grow twice, for later data. Otherwise the first edit was wrong.
-        if draft.rewrites_itself and not _ran_more_steps(before):
+        if draft.undoes(before.draft) and not _ran_more_steps(before):
             return None
         if (identity := _identity(draft)) in self._seen:
             return None

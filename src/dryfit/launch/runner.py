@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
+from typing import Any
 
 from dryfit.guard.config import RunConfig
 from dryfit.launch import program, tracer
@@ -18,6 +19,19 @@ def prepare(run: RunConfig) -> Callable[[], None]:
     sys.argv[:] = ["-m" if is_module else run.target, *run.args]
     sys.orig_argv[1:] = ["-m"] * is_module + [run.target, *run.args]
     return functools.partial(_run, run, first_on_path(run), tracer.begin(run, main=True))
+
+
+def run_edited_copy(run: RunConfig) -> None:
+    """For a script that a launcher starts. Python opens it below the portable guard's patches."""
+
+    def run_instead(event: str, args: tuple[Any, ...]) -> None:
+        if event == "cpython.run_file":
+            _execute_file(args[0])
+            raise SystemExit
+
+    if run.guard == "portable" and os.path.realpath(sys.argv[0]) in run.edited:
+        vars(run_instead)["__cantrace__"] = True  # which dryfit's shared hook must not be
+        sys.addaudithook(run_instead)
 
 
 def first_on_path(run: RunConfig) -> str:

@@ -40,6 +40,7 @@ def join_run(known: set[str], search_path: list[str]) -> None:
         folder, run_script = runner.first_on_path(run), runner.prepare(run)
     else:
         folder = os.path.dirname(os.path.realpath(sys.argv[0]))
+        runner.run_edited_copy(run)
         if tracer.begin(run, main=False, launched=is_launched):
             tracer.report_uncaught(run, launched=is_launched)
     report_from_workers = functools.partial(tracer.report_from_workers, run)

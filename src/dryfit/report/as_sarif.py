@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib.metadata
 import json
 import os
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dryfit.findings import Finding, Fix, Location, Operand, Sample
+from dryfit.findings import Edit, Finding, Fix, Location, Operand, Sample
 from dryfit.report import phrases
 from dryfit.report.notebook_lines import line_in_file
 from dryfit.report.outcome import Outcome
@@ -42,7 +44,10 @@ def render(outcome: Outcome) -> str:
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": finished, "toolExecutionNotifications": gaps}],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(finding, causes.index(finding.cause)) for finding in report.findings],
+        "results": [
+            _result(finding, causes.index(finding.cause), outcome.file_edits.get(finding, ()))
+            for finding in report.findings
+        ],
         "properties": {"verdict": report.verdict},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
@@ -56,7 +61,7 @@ def _rule(cause: str) -> Json:
     }
 
 
-def _result(finding: Finding, rule: int) -> Json:
+def _result(finding: Finding, rule: int, edits: Sequence[Edit]) -> Json:
     """It stands on the line to change, or else where it raised, or else on its first sample."""
     named = dict.fromkeys(finding.change_at, "change this")
     if finding.raised_at is not None:
@@ -72,16 +77,16 @@ def _result(finding: Finding, rule: int) -> Json:
         "locations": [_as_primary(places[0] if places else _in_no_file())],
         "relatedLocations": [{"id": n, **place} for n, place in enumerate(places[1:], 1)],
         **({"codeFlows": flows} if flows else {}),
-        **({"fixes": [fix]} if (fix := _fix(finding.fix)) else {}),
+        **({"fixes": [fix]} if (fix := _fix(finding.fix, edits)) else {}),
     }
 
 
-def _fix(fix: Fix | None) -> Json | None:
-    """SARIF has no way to change a flag, or a cell inside a notebook's JSON."""
-    if fix is None or not fix.proven or not fix.edits or any(edit.cell for edit in fix.edits):
+def _fix(fix: Fix | None, edits: Sequence[Edit]) -> Json | None:
+    """A SARIF fix can only change files, so new arguments are given in the message."""
+    if fix is None or not fix.proven or not edits:
         return None
     changes: dict[str, list[Json]] = {}
-    for edit in fix.edits:
+    for edit in edits:
         region = {
             "startLine": edit.line,
             "startColumn": edit.column + 1,
@@ -112,7 +117,10 @@ def _lines(finding: Finding) -> list[str]:
         least = "" if finding.samples_complete else "at least "
         count = counted(len(finding.samples), "offending sample")
         lines.append(f"{least}{count}: {names}{more}")
-    return [*lines, f"help: {finding.help}"]
+    lines.append(f"help: {finding.help}")
+    if finding.fix is not None and finding.fix.proven and finding.fix.arguments is not None:
+        lines.append(f"fix: run it with the arguments {shlex.join(finding.fix.arguments)}")
+    return lines
 
 
 def _flow(operand: Operand) -> Json | None:

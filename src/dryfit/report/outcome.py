@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dryfit.evidence.writes import RealWrites
-from dryfit.findings import Finding, Report
+from dryfit.findings import Edit, Finding, Report
 
 if TYPE_CHECKING:
     from dryfit.report.pictures import Pictures
@@ -25,6 +25,8 @@ class Outcome:
     writes: RealWrites | None = None  # known after a check
     repairable: bool = False  # `dryfit fix` has something to try
     diffs: Mapping[Finding, str] = field(default_factory=dict)  # of each finding's fix
+    # Each fix's edits in terms of whole files, where those of a notebook are in its JSON.
+    file_edits: Mapping[Finding, tuple[Edit, ...]] = field(default_factory=dict)
     unmended: tuple[Finding, ...] | None = None  # the findings that remain, once edits are written
 
     def status(self, *, strict: bool = False) -> int:

@@ -92,6 +92,7 @@ def _declared(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
             "initialise the model on an input of the size that it is trained on",
             [case.lines.init, places.data_origin(case, given.tensor), case.raised_at],
             notes,
+            repairs=restructuring.initialising(given.tensor),
         )
     if maker is not None and maker.get(LayerCall).bidirectional:
         notes.append(f"it is bidirectional, so it gives 2 x {size // 2}")

@@ -108,6 +108,7 @@ def _in_parser(case: Case, op: Op, features: Mapping[str, Shape]) -> Diagnosis |
         f"{len(dataset.failed):,} of {counted(len(dataset.rows), 'record')} are not",
         "declare the length that was written, or parse it with `FixedLenSequenceFeature` and pad",
         [min(declared, key=lambda p: abs(p.line - op.at[0].line)) if declared and op.at else None],
+        repairs=[repairs.FreeFeature(key, assumes="the records hold what they should")],
     )
 
 

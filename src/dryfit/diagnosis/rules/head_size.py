@@ -37,6 +37,7 @@ def explain(case: Case) -> Diagnosis | None:
     if case.follows_a_step:  # so earlier targets did fit the model
         help = f"give these targets {head.size} columns too"
         help += ": state the number of classes where they are encoded" * bool(encoder)
+        repairs = (restructuring.for_columns(head),)
         change_at = [encoder or places.data_origin(case, target), case.raised_at]
     else:
         assumes = f"the targets are right; if the model is, give them {head.size} columns"
@@ -59,9 +60,13 @@ def explain(case: Case) -> Diagnosis | None:
 
 def _class_weights(case: Case, op: Op, classes: Trail, weights: Trail) -> Diagnosis:
     made_at = places.definition_of(case, weights.tensor)
+    guess = f"there are {weights.size} classes; if not, give each class a weight"
     return Diagnosis(
         f"the model gives {classes.size} classes, but the loss has weights for {weights.size}",
         f"give the loss one weight for each of the {classes.size} classes",
         [made_at, op.place, remedies.place_of(measures.of_origin(case, classes))],
         [case.shown(classes.tensor)],
+        repairs=remedies.resize(
+            case, measures.of_origin(case, classes), weights.size, guess
+        ).repairs,
     )

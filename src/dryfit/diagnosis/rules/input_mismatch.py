@@ -89,6 +89,7 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
             "initialise the model on a real batch, or on an example with a last axis of "
             f"{given.shape[-1]}",
             [case.lines.init, data, case.lines.entry],
+            repairs=restructuring.initialising(given),
         )
     takes, gives = measures.of_input(case, op, declared), measures.of_trail(case, trail)
     help, repairs = f"bring the data to {declared.size} there", tuple[Repair, ...]()

@@ -64,6 +64,8 @@ def _diagnosis(
         repairs.SwapLoss(gets_ids, assumes=guess),
         repairs.EncodeTargets(target, classes, assumes=guess),
     ]
+    if op.name in ("eq", "equal") and gets_ids:  # an accuracy
+        proposed[1] = repairs.EncodeTargets(scores, None)
     if case.follows_a_step:
         del proposed[0]
         notes.append("earlier steps passed, so only this data is encoded otherwise")

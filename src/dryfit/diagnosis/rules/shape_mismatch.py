@@ -71,7 +71,11 @@ def explain(case: Case) -> Diagnosis | None:
         [*notes, places.library_note(case, op) if op else None],
         failed if len(failed) < len(case.dataset.rows) else [],
         case.dataset.complete or not failed,
-        repairs=[*restructuring.for_operands(case), *restructuring.other_axes(case, set_at)],
+        repairs=[
+            *restructuring.for_operands(case),
+            *restructuring.other_axes(case, set_at),
+            *restructuring.other_sizes(case),
+        ],
     )
 
 

@@ -7,11 +7,10 @@ recurrent layer that returns only its last step.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import LayerCall, Loss
 from dryfit.evidence.graph import Op, Place, Tensor
@@ -67,31 +66,9 @@ def explain(case: Case) -> Diagnosis | None:
         )
         data = places.data_origin(case, target) if chosen else None
         change_at = [_joined_at(long, size), head, data, chosen]
-        proposed = list(_to_one_row(scores)) if long is scores else []
+        proposed = list(restructuring.to_one_row(case, scores)) if long is scores else []
     message = f"{case.shown(scores)}, but {case.shown(target)}"
     return Diagnosis(message, help, change_at, [_what_is(long, size)], repairs=proposed)
-
-
-def _to_one_row(scores: Tensor) -> Iterator[repairs.Repair]:
-    """Merge or drop the extra axes before the layers that act on the last axis alone."""
-    head, given = None, scores
-    while given.op is not None and given.op.inputs and given.role != "data":
-        op = given.op
-        if op.get(LayerCall).batch_axis is not None or op.kind not in (
-            "layer",
-            "elementwise",
-            "copy",
-        ):
-            break
-        if op.inputs[0].shape[:-1] != scores.shape[:-1]:
-            break
-        head, given = op if op.attrs.makes is not None else head, op.inputs[0]
-    if given.op is not None and given.op.get(LayerCall).batch_axis is not None:
-        guess = "only the last step is scored; if not, give a target for every step"
-        yield repairs.SetKeyword(given.op, "return_sequences", "False", assumes=guess)
-    if head is not None:
-        guess = "each sample gets one output from all of its values; pooling is the other choice"
-        yield repairs.Flatten(head.inputs[0], head, assumes=guess)
 
 
 def _classes(scores: Tensor, class_axis: int, extra: list[int]) -> int:

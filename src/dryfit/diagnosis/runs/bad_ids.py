@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dryfit.diagnosis import words
-from dryfit.diagnosis.repairs import Repair, SetKeyword
+from dryfit.diagnosis.repairs import Repair, ScaleMask, SetKeyword
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import added_tokens, datasets, measures, offenders, places, remedies
 from dryfit.diagnosis.runs.case import Case
@@ -107,7 +107,11 @@ def _remedy(
         help = f"if {bad[-1]} means no label, {skip}; if it is a class, map it onto {valid}"
         built = op.layer.built_at[:1] if op.layer and op.layer.kind.endswith("Loss") else ()
         skipping = SetKeyword(op, *option.split("="), assumes=f"{bad[-1]} means no label")
-        return help, [*built, case.lines.chosen_loss or here, data, larger.place], [skipping]
+        seen = [op.id_input.ids, *(f.ids for _, f in case.dataset.fields(op.id_input.source))]
+        # To skip the white of a mask that has no other class would leave nothing to learn.
+        scaling = ScaleMask(op.id_input, bad[-1], assumes=f"{bad[-1]} is class 1")
+        repair = scaling if bad == [255] and all(ids.high <= 0 for ids in seen if ids) else skipping
+        return help, [*built, case.lines.chosen_loss or here, data, larger.place], [repair]
     if bad[0] < 0:
         return f"map the ids onto {valid}", [data, here], ()
     lows = [f.ids.low for _, f in case.dataset.fields(op.id_input.source) if f.ids]

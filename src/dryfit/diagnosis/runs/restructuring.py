@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dryfit.diagnosis import repairs
 from dryfit.diagnosis.repairs import Repair
-from dryfit.diagnosis.runs import places
+from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Loss, Other, Reshape, Spatial
 from dryfit.evidence.data import Field
@@ -17,6 +17,7 @@ from dryfit.evidence.graph import ANY, Layer, Op, Place, Shape, Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
 
+_MODEL_IS_RIGHT = "the model is right; if the data is, change the model to fit it"
 _DTYPE_RATIOS = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
 
 
@@ -30,24 +31,32 @@ def for_input(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repa
     if feed and feed.kind == "tf.data" and feed.batch_size is None and _fits((ANY, *shape), wanted):
         yield repairs.BatchDataset(assumes="32 is a good batch size")
         return
-    yield from _with_axes_of_one(op, given, wanted)
+    is_declared = op.layer is not None and op.layer.kind == "InputLayer"
+    sample = wanted[1 : len(shape) + 1] if wanted[len(shape) + 1 :] in ((), (1,)) else ()
+    if feed and feed.kind == "arrays" and is_declared and _fits(shape[1:], sample[1:]):
+        # Keras has cut the rows of one sample into batches.
+        if sample and case.failure.moment.phase == "predict" and shape[0] <= sample[0]:
+            yield repairs.AddAxis(given, 0)
+    yield from _with_axes_of_one(case, op, given, wanted)
     if given.role == "data" and len(shape) > 3 and _fits((ANY, *shape[2:]), wanted):
         if all(field.shape[:2] == shape[:2] for field in case.batch.fields):
             yield repairs.FoldIntoBatch(assumes=f"each sample holds {shape[1]} separate ones")
     if len(shape) > 2 and op.kind != "window" and wanted[-1:] == (math.prod(shape[1:]),):
         yield flattening(op, given)
-    if len(shape) != len(wanted) and op.layer is not None and op.layer.kind == "InputLayer":
+    if op.layer is not None and is_declared:
         yield from _for_declaration(case, op.layer, given, wanted)
     if len(shape) > len(wanted) and len(shape) > 3:
         guess = "the first size of the input's shape is the number of samples"
         yield from redeclaring(given, shape[2:], guess)
 
 
-def _with_axes_of_one(op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
+def _with_axes_of_one(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
     # Of several places for an axis of one, the likeliest is that of the channels or the features.
     shape = given.shape
     likeliest = 1 if op.kind == "window" and op.get(Spatial).channel_axis < 2 else len(shape)
     axes = sorted(range(len(shape) + 1), key=lambda axis: (axis != likeliest, axis == 0))
+    if shape and op.kind != "window" and case.counts_samples(follow(Axis(given, 0))):
+        axes.remove(0)
     fitting = {s: n for n in axes[::-1] if _fits(s := (*shape[:n], 1, *shape[n:]), wanted)}
     guess = "" if len(fitting) == 1 else "the missing axis is this one, and not another"
     for longer, axis in sorted(fitting.items(), key=lambda pair: axes.index(pair[1]))[:2]:
@@ -61,8 +70,14 @@ def _with_axes_of_one(op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
 
 
 def _for_declaration(case: Case, layer: Layer, given: Tensor, wanted: Shape) -> Iterator[Repair]:
-    """Data and a Keras `Input` of another rank."""
+    """Data and a Keras `Input`. Where only one size differs, `remedies` has the edit."""
     have, declared = given.shape[1:], wanted[1:]
+    if len(have) == len(declared):
+        differing = shapes.disagreeing(have, declared, broadcasts=False)
+        size = tuple(declared[axis] for axis, _ in differing)
+        yield repairs.StateSize(size, next(iter(layer.built_at), None), assumes=_MODEL_IS_RIGHT)
+        if len(differing) == 1:
+            return
     if ANY not in declared and math.prod(have) == math.prod(declared):
         if 1 in (len(have), len(declared)):  # so no two axes can be mixed up
             guess = "" if len(declared) == 1 else "each row holds its values in that order"
@@ -70,6 +85,17 @@ def _for_declaration(case: Case, layer: Layer, given: Tensor, wanted: Shape) -> 
     if have and not case.follows_a_step:
         guess = "the data is right; if the model is, bring the data to its input's shape"
         yield repairs.DeclareInput(layer, declared, have, assumes=guess)
+
+
+def for_columns(head: Trail) -> Repair:
+    """For one-hot rows whose width follows the largest id that was encoded."""
+    return repairs.StateSize((head.size,), head.made_at)
+
+
+def initialising(given: Tensor) -> list[Repair]:
+    data = [tensor for tensor in history.ancestors(given) if tensor.role == "data"]
+    guess = "the data is right; if the example is, bring the data to its shape"
+    return [repairs.InitialiseOn(tensor.shape[1:], assumes=guess) for tensor in data[:1]]
 
 
 def redeclaring(tensor: Tensor, shape: Shape, assumes: str) -> list[Repair]:
@@ -93,6 +119,29 @@ def for_one_column(case: Case, head: Trail, sizes: Sequence[Repair]) -> Sequence
     return [repairs.SwapLoss(True, assumes="the target holds one class id for each sample")]
 
 
+def to_one_row(case: Case, scores: Tensor) -> Iterator[Repair]:
+    """Merge or drop the extra axes before the layers that act on the last axis alone."""
+    head, given = None, scores
+    while (op := given.op) is not None and op.inputs and given.role != "data":
+        is_dense = op.kind == "contract" and op.inputs[-1].role == "parameter"
+        is_plain = is_dense or op.kind in ("layer", "elementwise", "copy")
+        if not is_plain or op.get(LayerCall).batch_axis is not None:
+            break
+        if op.inputs[0].shape[:-1] != scores.shape[:-1]:
+            break
+        head, given = op if is_dense or op.attrs.makes is not None else head, op.inputs[0]
+    if given.op is not None and given.op.get(LayerCall).batch_axis is not None:
+        guess = "only the last step is scored; if not, give a target for every step"
+        yield repairs.SetKeyword(given.op, "return_sequences", "False", assumes=guess)
+    if head is not None and scores.ndim == 3:
+        time = 0 if case.counts_samples(follow(Axis(scores, 1))) else 1
+        guess = "each sample gets one output from the mean of its steps; the last is another choice"
+        yield repairs.Average(head.inputs[0], time, head, assumes=guess)
+    if head is not None:
+        guess = "each sample gets one output from all of its values; pooling is the other choice"
+        yield repairs.Flatten(head.inputs[0], head, assumes=guess)
+
+
 def flattening(op: Op, given: Tensor) -> Repair:
     """A layer whose width is that of a whole sample can only have been meant to get it flat."""
     widths = [shape[-1:] for shape in op.attrs.expects if shape]
@@ -112,6 +161,10 @@ def for_operands(case: Case) -> Iterator[Repair]:
     if op.kind == "elementwise" and short.shape == long.shape[:-1] and may_spread:
         guess = f"{case.name(short)} applies alike to all of the other's last axis"
         yield repairs.AddAxis(short, short.ndim, assumes=guess)
+    if op.name == "scaled_dot_product_attention" and mismatch.pairs == ((1, 1),):
+        guess = "several heads of the query share each head of the key"
+        if mismatch.left.shape[1] % mismatch.right.shape[1] == 0:
+            yield repairs.SetKeyword(op, "enable_gqa", "True", assumes=guess)
     if op.kind == "join" and len(mismatch.pairs) == 1 and not op.get(Join).stacks:
         axis, joined = mismatch.pairs[0][0], op.get(Join).axis
         if short.shape[joined] == long.shape[joined] and not case.pairs[0][0].having("windowed"):
@@ -128,6 +181,32 @@ def other_axes(case: Case, set_at: Iterable[Place | None]) -> Iterator[Repair]:
     return (repairs.ChangeAxis(at, assumes=guess) for at in dict.fromkeys(filter(None, lines)))
 
 
+def other_sizes(case: Case) -> Iterator[Repair]:
+    """Where nothing tells which of two sizes is wrong: each, if the code states it."""
+    if len(case.pairs) == 1 and not case.follows_a_step:
+        for side, other in sorted(case.sides(), key=lambda pair: not pair[0].tensor.learned):
+            own, goal = measures.of_trail(case, side), measures.of_trail(case, other).size
+            guess = f"{other.size} is the right size, and not {side.size}"
+            found = remedies.resize(case, own, goal, guess).repairs
+            # The other side's name, where it fits, says that the wrong constant was used.
+            yield from sorted(found, key=lambda r: type(getattr(r, "to", 0)) is int)[:2]
+    yield from _for_cut_samples(case)
+    if case.pairs and "pad_packed_sequence" in case.project.calls:
+        yield repairs.PadAsGiven()
+
+
+def _for_cut_samples(case: Case) -> Iterator[Repair]:
+    """The samples that fail all have a length that the code states, so they were cut there."""
+    found = case.tested
+    if found is not None and found.trait == "length":
+        lengths = {f.shape[0] for row in found.rows if (f := row.field(found.key)) and f.shape}
+        longest = max((f.shape[0] for _, f in case.dataset.fields(found.key) if f.shape), default=0)
+        if lengths == {longest}:
+            guess = "there is room for samples of twice that length; if not, leave those out"
+            limit = measures.of_data(case, longest)
+            yield from remedies.resize(case, limit, 2 * longest, guess).repairs[:1]
+
+
 def rounding(trail: Trail, size: int) -> Iterator[Repair]:
     """Have the windows along a trail round or pad the other way, so that it may end at `size`."""
     grows, pools = trail.size < size, []
@@ -140,8 +219,12 @@ def rounding(trail: Trail, size: int) -> Iterator[Repair]:
             padding = ("padding", '"same"' if grows else '"valid"')
             keyword = padding if isinstance(window.padding, str) else ("ceil_mode", str(grows))
             pools.append(repairs.SetKeyword(step.op, *keyword))
+        elif window.transposed and grows and step.before:
+            stride = shapes.stride_of(window, step.position)
+            if 0 < (gap := step.before.size * stride - step.after.size) < stride:
+                pools.append(repairs.SetKeyword(step.op, "output_padding", str(gap)))
     if pools:
-        guess = "the pooling may round the other way; if not, change the input's size"
+        guess = "those layers may round the other way; if not, change the input's size"
         yield repairs.Together(tuple(pools), assumes=guess)
 
 
@@ -154,6 +237,17 @@ def interpolating(case: Case) -> Iterator[Repair]:
             guess = "the enlarged grid may be stretched to fit; if not, change the input's size"
             yield repairs.ResizeGrid(side.tensor, other.tensor, assumes=guess)
             return
+
+
+def enlarging(case: Case) -> list[Repair]:
+    """Where the output is a coarser grid than the target."""
+    if case.scored is None or not 3 <= case.scored[1].ndim <= case.scored[0].ndim:
+        return []
+    scores, target = case.scored
+    guess = "the output may be enlarged to the target's size; if not, change the strides"
+    return [repairs.ResizeGrid(scores, target, assumes=guess)] * (
+        scores.shape[-1] < target.shape[-1]
+    )
 
 
 def keeping_size(trail: Trail, *later: Op) -> Iterator[Repair]:

@@ -29,7 +29,7 @@ _MOST_AXES = 5
 _MOST_OF_A_KIND = 3
 
 _Edit = Callable[[Op], Op]
-_Insertion = repairs.Permute | repairs.AddAxis | repairs.DropAxis
+_Insertion = repairs.Permute | repairs.AddAxis | repairs.DropAxis | repairs.ReshapeSamples
 
 
 class Variant(NamedTuple):
@@ -37,7 +37,7 @@ class Variant(NamedTuple):
     at: Place | None
     repair: Repair
     advice: str
-    is_strong: bool = False  # it mends an axis that is written, and is unlikely to fit by chance
+    is_strong: bool = False  # it is unlikely to fit by chance, whereas some size always does
 
 
 def of(case: Case) -> list[Variant]:
@@ -46,9 +46,10 @@ def of(case: Case) -> list[Variant]:
     if case.op is None or mismatch is None or mismatch.kind == "range":
         return []
     replay = Replay(case.op)
-    kinds = (_other_axes(case, replay), _insertions(case, replay), _other_windows(case, replay))
+    kinds = (find(case, replay) for find in (_unbatched, _other_axes, _insertions, _other_windows))
     kept = ((v for v in kind if not passed_steps.rule_out(case, v.repair, v.op)) for kind in kinds)
-    return [variant for kind in kept for variant in itertools.islice(kind, _MOST_OF_A_KIND)]
+    found = [variant for kind in kept for variant in itertools.islice(kind, _MOST_OF_A_KIND)]
+    return sorted(found, key=lambda variant: not variant.is_strong)
 
 
 def _operations(replay: Replay) -> Iterator[tuple[Op, Tensor | None]]:
@@ -59,6 +60,15 @@ def _operations(replay: Replay) -> Iterator[tuple[Op, Tensor | None]]:
         if op.at and op.inputs and not any(is_repeat(op, other) for other in own):
             own.append(op)
     return ((op, made.get(op)) for op in own[:_MOST_OPERATIONS])
+
+
+def _unbatched(_: Case, replay: Replay) -> Iterator[Variant]:
+    """PyTorch's convolutions take a single sample, so the missing batch axis shows only later."""
+    for op in replay.results.values():
+        is_single = op.kind == "window" and op.get(Spatial).channel_axis == 0
+        if is_single and op.at and not op.inputs[0].learned:
+            repair = repairs.AddAxis(op.inputs[0], 0, op, assumes="the model is given one sample")
+            yield Variant(op, op.at[-1], repair, "give the sample a batch axis", is_strong=True)
 
 
 def _other_axes(case: Case, replay: Replay) -> Iterator[Variant]:
@@ -80,7 +90,7 @@ def _other_axes(case: Case, replay: Replay) -> Iterator[Variant]:
                 keeping = repairs.SetKeyword(
                     op, "keepdims", "True", assumes=f"{name} should keep its axis"
                 )
-                yield Variant(op, op.place, keeping, f"have {name} keep its axis")
+                yield Variant(op, op.place, keeping, f"have {name} keep its axis", is_strong=True)
 
 
 def _along_each_axis(op: Op, result: Tensor | None) -> Iterator[tuple[int, _Edit]]:
@@ -107,6 +117,7 @@ def _along_each_axis(op: Op, result: Tensor | None) -> Iterator[tuple[int, _Edit
 
 def _other_windows(case: Case, replay: Replay) -> Iterator[Variant]:
     """Only the usual values are tried."""
+    found = []
     for op, _ in _operations(replay):
         window, name = op.get(Spatial), words.operation(op)
         if op.kind != "window" or window.transposed or op.library or len(set(window.kernel)) != 1:
@@ -123,7 +134,9 @@ def _other_windows(case: Case, replay: Replay) -> Iterator[Variant]:
                 keyword += "s" * (keyword == "stride" and isinstance(window.padding, str))
                 guess = f"{name} should have a {keyword.rstrip('s').replace('_', ' ')} of {value}"
                 repair = repairs.SetKeyword(op, keyword, str(value), assumes=guess)
-                yield Variant(op, op.place, repair, f"give {name} `{keyword}={value}`")
+                variant = Variant(op, op.place, repair, f"give {name} `{keyword}={value}`")
+                found.append((field == "stride" and value == 1, variant))  # shrinking was meant
+    return (variant for _, variant in sorted(found, key=lambda pair: pair[0]))
 
 
 def _insertions(case: Case, replay: Replay) -> Iterator[Variant]:
@@ -135,13 +148,17 @@ def _insertions(case: Case, replay: Replay) -> Iterator[Variant]:
         for index, tensor in enumerate(op.inputs):
             for repair, shape in _rearranged(tensor, op):
                 operands = replay.operands(op, _feeding(index, shape))
-                if _is_sound(case, operands) and _keeps_batch(case, operands):
+                if _puts_batch_second(case, repair, op):
+                    continue
+                keeps_batch = op.kind == "loss" or _keeps_batch(case, operands)
+                if _is_sound(case, operands) and keeps_batch:
                     found.append((_oddness(case, repair, op), op, repair, shape))
     for _, op, repair, shape in sorted(found, key=lambda row: row[0]):
         old, new, name = shape_text(repair.tensor.shape), shape_text(shape), words.operation(op)
         verb = "transpose" if isinstance(repair, repairs.Permute) else "bring"
         guess = replace(repair, assumes=f"{name} is meant to get {new}, and not {old}")
-        yield Variant(op, op.at[0], guess, f"{verb} {old} to {new} before {name}")
+        is_strong = verb == "transpose" and replay.failing.kind == "contract"
+        yield Variant(op, op.at[0], guess, f"{verb} {old} to {new} before {name}", is_strong)
 
 
 def _rearranged(tensor: Tensor, user: Op) -> Iterator[tuple[_Insertion, Shape]]:
@@ -156,6 +173,8 @@ def _rearranged(tensor: Tensor, user: Op) -> Iterator[tuple[_Insertion, Shape]]:
         new = tuple(shape[axis] for axis in order)
         if new != shape and order not in undone and user.get(Reshape).target is None:
             yield repairs.Permute(tensor, order, user), new
+    if user.get(Loss).wants == "ids" and tensor is user.inputs[1] and rank > 1:
+        yield repairs.ReshapeSamples(tensor, ()), (product(shape),)  # as the scores were
     for axis in range(rank + 1):
         if shape[axis : axis + 1] != (1,):
             yield repairs.AddAxis(tensor, axis, user), (*shape[:axis], 1, *shape[axis:])
@@ -183,6 +202,13 @@ def _keeps_batch(case: Case, operands: tuple[Shape, ...] | None) -> bool:
     batched = (t.ndim and case.counts_samples(follow(Axis(t, 0))) for t in case.inputs)
     rows = zip(case.inputs, operands or (), batched, strict=False)
     return all(old.shape[0] in new[:2] for old, new, is_batched in rows if is_batched)
+
+
+def _puts_batch_second(case: Case, repair: _Insertion, user: Op) -> bool:
+    """An axis of one in front of the batch fits most indexing, and reads the first row alone."""
+    is_in_front = isinstance(repair, repairs.AddAxis) and repair.axis == 0
+    is_plain = is_in_front and user.get(LayerCall).batch_axis is None
+    return is_plain and case.counts_samples(follow(Axis(repair.tensor, 0)))
 
 
 def _oddness(case: Case, repair: _Insertion, user: Op) -> tuple[bool, ...]:

@@ -10,7 +10,7 @@ from dryfit.fixing.change import Change
 from dryfit.fixing.writers import calls, layers
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.code import Code
-from dryfit.fixing.writers.sites import Site, sites_of
+from dryfit.fixing.writers.sites import Site, sites_of, uses_of
 from dryfit.source.project import argument, called_name
 
 # Where a call takes its axis, counting the array as its first argument.
@@ -64,12 +64,21 @@ def flatten(repair: repairs.Flatten, code: Code) -> Iterator[Change]:
     op = repair.before
     if op.layer is not None and op.is_built_in:
         yield from layers.inserted_before(code, op.layer, "Flatten")
-    for node in calls.operands_of(code, op, op.inputs.index(repair.tensor)):
+    for node in uses_of(code, repair.tensor, op):
         array = Array.in_model(code, node)
         if array.library == "torch":
             yield array.applied("flatten", 1)
         elif array.library == "numpy" and isinstance(node, ast.Name):
             yield array.applied("reshape", array.size(0)[0], -1)
+
+
+def average(repair: repairs.Average, code: Code) -> Iterator[Change]:
+    for node in uses_of(code, repair.tensor, repair.before):
+        array = Array.in_model(code, node)
+        if array.library in ("torch", "numpy"):
+            yield array.applied(
+                "mean", f"{'dim' if array.library == 'torch' else 'axis'}={repair.axis}"
+            )
 
 
 def reshape_samples(repair: repairs.ReshapeSamples, code: Code) -> Iterator[Change]:
@@ -94,8 +103,10 @@ def resize_grid(repair: repairs.ResizeGrid, code: Code) -> Iterator[Change]:
         # The other operand is read twice, so it must be no call, such as `skips.pop()`.
         is_plain = not any(isinstance(part, ast.Call) for part in ast.walk(like))
         if array.library == "torch" and is_plain:
-            size = f"size={code.atom(like)}.shape[2:]"
-            yield array.passed_to("torch.nn.functional", "interpolate", size)
+            start = 2 if repair.like.ndim == repair.tensor.ndim else 1  # ids have no channels
+            options = [f"size={code.atom(like)}.shape[{start}:]"]
+            options += ['mode="bilinear"'] * (case.scored is not None and repair.tensor.ndim == 4)
+            yield array.passed_to("torch.nn.functional", "interpolate", *options)
 
 
 def change_axis(repair: repairs.ChangeAxis, code: Code) -> Iterator[Change]:

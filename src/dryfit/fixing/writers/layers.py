@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from dryfit.diagnosis import repairs
@@ -25,8 +26,13 @@ def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
     op, keyword = repair.op, repair.keyword
     is_a_layers = op.is_built_in or op.kind == "loss"
     built = calls.constructors_of(code, op.layer) if op.layer and is_a_layers else []
+    if op.layer and op.is_built_in and not built and keyword == "batch_first":
+        lines = code.calls_at(next(iter(op.layer.built_at), None))  # it is a part of a larger layer
+        built = [c for c in lines if re.fullmatch(r"Transformer(\w+Layer)?", called_name(c))]
     for call in built or calls.calls_of(code, op):
         is_torch = Array.in_model(code, call).library == "torch"
+        if is_torch and keyword == "return_sequences":
+            continue
         name = _IN_TORCH.get(keyword, keyword) if is_torch else keyword
         kind = next((k for k in _POSITIONS if k in called_name(call).lower()), None)
         position = _POSITIONS[kind].get(name) if kind and is_torch else None
@@ -36,6 +42,12 @@ def set_keyword(repair: repairs.SetKeyword, code: Code) -> Iterator[Change]:
         yield from (
             code.set_keyword(c, keyword, repair.to) for c in wrapped if isinstance(c, ast.Call)
         )
+
+
+def pass_size(repair: repairs.PassSize, code: Code) -> Iterator[Change]:
+    for call in code.calls_at(repair.at):
+        if called_name(call) == "from_pretrained" or called_name(call).endswith("Config"):
+            yield code.set_keyword(call, repair.keyword, str(repair.to))
 
 
 def inserted_before(code: Code, layer: Layer, kind: str) -> Iterator[Change]:

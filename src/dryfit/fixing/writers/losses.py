@@ -6,11 +6,12 @@ import ast
 from collections.abc import Iterator
 
 from dryfit.diagnosis import repairs
+from dryfit.evidence.graph import Place
 from dryfit.fixing.change import Change
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.axes import at_each_site
 from dryfit.fixing.writers.code import Code
-from dryfit.fixing.writers.sites import sites_of, value_of
+from dryfit.fixing.writers.sites import name_for, sites_of
 from dryfit.source import flow
 from dryfit.source.project import argument, text_of
 
@@ -57,9 +58,16 @@ def encode_targets(repair: repairs.EncodeTargets, code: Code) -> Iterator[Change
     def edit(array: Array, _: int) -> Change:
         if repair.classes is None:
             return array.applied("argmax", -1)
-        return _one_hot(array, _name_of(code, repair.classes, array.node))
+        return _one_hot(array, name_for(code, repair.classes, _head_place(code), array.node))
 
     return at_each_site(sites_of(code, repair.target), edit)
+
+
+def scale_mask(repair: repairs.ScaleMask, code: Code) -> Iterator[Change]:
+    def edit(array: Array, _: int) -> Change:
+        return array.suffixed(f" // {repair.white}")
+
+    return at_each_site(sites_of(code, repair.mask), edit)
 
 
 def _one_hot(array: Array, classes: str) -> Change:
@@ -77,14 +85,8 @@ def _one_hot(array: Array, classes: str) -> Change:
     return array.passed_to(f"{keras}.utils", "to_categorical", classes)
 
 
-def _name_of(code: Code, classes: int, node: ast.expr) -> str:
-    """The file's constant for the number of classes, if the model's head is built from one."""
+def _head_place(code: Code) -> Place | None:
     head = code.case.scored[0] if code.case.scored else None
     while head is not None and head.op is not None and head.op.attrs.makes is None:
         head = next(iter(head.op.inputs), None)
-    names = (n for n in code.nodes_at(head.op.place if head and head.op else None))
-    for name in (n for n in names if isinstance(n, ast.Name) and n.id.isupper()):
-        same_file = code.project.place(name).file == code.project.place(node).file
-        if same_file and getattr(value_of(code, name), "value", None) == classes:
-            return name.id
-    return str(classes)
+    return head.op.place if head and head.op else None

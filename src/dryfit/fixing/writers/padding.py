@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,9 +11,11 @@ from dryfit.diagnosis import repairs
 from dryfit.evidence.graph import ANY
 from dryfit.fixing.change import Change
 from dryfit.fixing.writers.code import Code
-from dryfit.fixing.writers.sites import KERAS_CALLS, path_of, value_of
+from dryfit.fixing.writers.sites import KERAS_CALLS, fed_to, path_of, value_of
+from dryfit.source.bindings import own_nodes
 from dryfit.source.project import argument, called_name
 
+_TOKENIZER = re.compile(r"tokenizer$|encode_plus$")
 _ONLY_PADS = "the collator need only pad the samples, and keep their labels as they are"
 
 
@@ -20,7 +23,12 @@ def pad_batches(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
     at = code.case.lines.batching
     for call in code.calls_at(at, "batch"):
         yield code.rename(call.func, "padded_batch")
-    for call in code.calls_at(at, "DataLoader"):
+    for call in _tokenizer_calls(code):
+        if argument(call, "padding") is None and argument(call, "return_tensors") is not None:
+            is_batch = code.project.place(call) == code.case.raised_at
+            if is_batch or argument(call, "max_length") is not None:
+                yield code.add_argument(call, "padding=" + ("True" if is_batch else '"max_length"'))
+    for call in code.calls_at(at, "DataLoader") if repair.fields else ():
         if argument(call, "collate_fn") is None:
             yield from _collate_function(repair, code, call)
     yield from (replace(change, assumes=_ONLY_PADS) for change in _collator(repair, code))
@@ -28,7 +36,9 @@ def pad_batches(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
 
 def _collate_function(repair: repairs.PadBatches, code: Code, loader: ast.Call) -> Iterator[Change]:
     paths = {field.key: path_of(field.key) for field in repair.fields}
-    if any(len(path) > 1 for path in paths.values()):
+    if any(len(path) > 1 for path in paths.values()):  # such as the boxes for a detector
+        lists = code.set_keyword(loader, "collate_fn", "lambda samples: tuple(zip(*samples))")
+        yield replace(lists, assumes="the model takes lists of samples")
         return
     pad, padding = code.imported(loader, "torch.nn.utils.rnn", "pad_sequence")
     stack, stacking = code.imported(loader, "torch.utils.data", "default_collate")
@@ -57,7 +67,9 @@ def _collate_function(repair: repairs.PadBatches, code: Code, loader: ast.Call) 
 def _collator(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
     """Of the collators of Transformers, only some pad the labels too."""
     has_labels = any("label" in key for key in repair.varying)
-    name = "DataCollatorForSeq2Seq" if has_labels else "DataCollatorWithPadding"
+    tags = any("ForTokenClassification" in text for text in code.project.files.values())
+    task = "ForTokenClassification" if tags else "ForSeq2Seq"
+    name = f"DataCollator{task if has_labels else 'WithPadding'}"
     for trainer in (c for n, cs in code.project.calls.items() if n.endswith("Trainer") for c in cs):
         chosen = argument(trainer, "data_collator")
         call = chosen and value_of(code, chosen)
@@ -75,13 +87,39 @@ def _collator(repair: repairs.PadBatches, code: Code) -> Iterator[Change]:
 
 def truncate_texts(repair: repairs.TruncateTexts, code: Code) -> Iterator[Change]:
     """One call at a time, so that no more is cut than must be."""
-    named = code.project.calls.items()
-    for call in (c for name, calls in named if name.endswith("tokenizer") for c in calls if c.args):
+    for call in _tokenizer_calls(code):
         if argument(call, "truncation") is None and argument(call, "max_length") is None:
             yield code.add_argument(call, f"truncation=True, max_length={repair.length}")
         else:
             cutting = code.set_keyword(call, "truncation", "True")
             yield code.set_keyword(call, "max_length", str(repair.length)) + cutting
+
+
+def _tokenizer_calls(code: Code) -> Iterator[ast.Call]:
+    named = code.project.calls.items()
+    return (call for name, calls in named if _TOKENIZER.search(name) for call in calls if call.args)
+
+
+def pad_as_given(_: repairs.PadAsGiven, code: Code) -> Iterator[Change]:
+    for call in code.project.calls.get("pad_packed_sequence", []):
+        own = own_nodes(code.scope_of(call))
+        packing = next((n for n in own if called_name(n) == "pack_padded_sequence"), None)
+        if isinstance(packing, ast.Call) and packing.args and not argument(call, "total_length", 3):
+            axis = int(bool(getattr(argument(call, "batch_first", 1), "value", False)))
+            given = packing.args[0]
+            while isinstance(given, ast.Call) and given.args:  # as in `self.embed(tokens)`
+                given = given.args[0]
+            yield code.add_argument(call, f"total_length={code.atom(given)}.size({axis})")
+
+
+def free_feature(repair: repairs.FreeFeature, code: Code) -> Iterator[Change]:
+    for call in code.project.keyed.get(repair.key, ()):
+        if isinstance(call, ast.Call) and called_name(call) == "FixedLenFeature":
+            if shape := argument(call, "shape", 0):
+                freed = code.rename(call.func, "FixedLenSequenceFeature") + code.replace(
+                    shape, "[]"
+                )
+                yield freed + code.add_argument(call, "allow_missing=True")
 
 
 def free_axes(repair: repairs.FreeAxes, code: Code) -> Iterator[Change]:
@@ -105,12 +143,8 @@ def declare_signature(repair: repairs.DeclareSignature, code: Code) -> Iterator[
         (dataset.rows for dataset in (case.dataset, *case.datasets().values()) if dataset.rows), ()
     )
     dtypes = {field.key: field.dtype for row in rows[:1] for field in row.fields}
-    is_validation = case.failure.moment.phase == "validation"
     for call in code.calls_at(repair.op.place, *KERAS_CALLS):
-        fed = (argument(call, "validation_data") if is_validation else None) or argument(
-            call, "x", 0
-        )
-        if fed is None:
+        if (fed := fed_to(code, call)) is None:
             continue
         tf, imported = code.module(call, "tensorflow")
         signature, dataset = (code.unused_name(call, name) for name in ("signature", "batches"))

@@ -15,6 +15,7 @@ from dryfit.fixing.change import Change
 from dryfit.fixing.writers import calls
 from dryfit.fixing.writers.arrays import Array
 from dryfit.fixing.writers.code import Code
+from dryfit.fixing.writers.inputs import declared_grid
 from dryfit.fixing.writers.sites import field_of, path_of, sample_results, value_of
 from dryfit.lineage.shapes import without
 from dryfit.source.bindings import own_nodes
@@ -25,6 +26,7 @@ _CV2_FLAGS = {1: "IMREAD_GRAYSCALE", 3: "IMREAD_COLOR"}
 _TF_DECODERS = ("decode_image", "decode_png", "decode_jpeg", "decode_bmp")
 _DTYPES = {1: "uint8 int8", 2: "int16 uint16 float16", 4: "float32 int32", 8: "float64 int64"}
 _RESIZED = "the odd images may be stretched to the usual size; if not, crop or pad them"
+_MIXED = "the two channels of the odd samples may be mixed into one"
 _CUT_OR_PADDED = "the odd samples may be {} at their end; if not, correct them at the source"
 
 
@@ -33,7 +35,9 @@ def convert_sample(repair: repairs.ConvertSample, code: Code) -> Iterator[Change
     channel_axis = next((n for n in (2, 0) if len(usual) == 3 and usual[n] in _MODES), None)
     channels, grid = _as_image(usual, channel_axis)
     odd = [_as_image(shape, channel_axis) for shape in repair.odd]
-    if len(grid) == 2 and any(count != channels for count, _ in odd):
+    if (axis := _audio_channels(repair)) is not None:
+        yield from (replace(change, assumes=_MIXED) for change in _as_mono(repair, code, axis))
+    elif len(grid) == 2 and any(count != channels for count, _ in odd):
         is_lossless = all(count <= channels for count, _ in odd)
         assumes = "" if is_lossless else "the odd images' extra channels may be dropped"
         for change in _with_channels(repair, code, channels, channel_axis):
@@ -121,7 +125,36 @@ def _resized(code: Code, at: Place | None, grid: Shape) -> Iterator[Change]:
     for call in _opened_images(code, at):
         yield code.after(call, f".resize({grid[::-1]})")
     for call in _decoders(code, *_TF_DECODERS):
-        yield Array(code, call, "tensorflow").passed_to("tensorflow.image", "resize", grid)
+        if (code.origin(call.func) or "").startswith("tensorflow"):
+            # `decode_image` gives no rank unless it is told that there are no animations.
+            is_rankless = called_name(call) == "decode_image" and not argument(
+                call, "expand_animations"
+            )
+            image = code.text(call)[:-1].rstrip(", \n") + ", expand_animations=False" * is_rankless
+            tf, imported = code.module(call, "tensorflow.image")
+            size_text = declared_grid(code, call) or grid
+            yield code.replace(call, f"{tf}.resize({image}), {size_text})") + imported
+    for call in _decoders(code, "imread"):
+        if code.origin(call.func) == "cv2.imread":
+            yield Array(code, call, "numpy").passed_to("cv2", "resize", grid[::-1])
+
+
+def _audio_channels(repair: repairs.ConvertSample) -> int | None:
+    """The axis on which the odd samples have two rows of a signal, where the rest have one."""
+    signal = tuple(size for size in repair.usual if size != 1)
+    for axis in (0, 1) if len(signal) == 1 else ():
+        if all(len(s) == 2 and s[axis] == 2 and without(s, axis) == signal for s in repair.odd):
+            return axis
+    return None
+
+
+def _as_mono(repair: repairs.ConvertSample, code: Code, axis: int) -> Iterator[Change]:
+    for array in _loaded_arrays(repair, code):
+        if repair.usual[1:]:
+            yield array.applied("mean", axis, f"keepdim{'s' * (array.library != 'torch')}=True")
+        else:
+            step = f"{{0}} = {{0}}.mean({axis}) if {{0}}.ndim == 2 else {{0}}"
+            yield _with_step(array, "", step)
 
 
 def _with_length(repair: repairs.ConvertSample, code: Code) -> Iterator[Change]:
@@ -133,27 +166,35 @@ def _with_length(repair: repairs.ConvertSample, code: Code) -> Iterator[Change]:
     axis = axes.pop()
     length, sizes = usual[axis], [shape[axis] for shape in repair.odd]
     cuts, pads = max(sizes) > length, min(sizes) < length
-    done = " or ".join(["cut"] * cuts + ["padded with zeros"] * pads)
-    cut = f"[{':, ' * axis}:{length}]" * cuts
+    assumes = _CUT_OR_PADDED.format(" or ".join(["cut"] * cuts + ["padded with zeros"] * pads))
+    cut, gap = f"[{':, ' * axis}:{length}]" * cuts, f"0, {length} - {{0}}.shape[{axis}]"
+    pairs = ", ".join(f"({gap if n == axis else '0, 0'})" for n in range(len(usual)))
+    paddings = {
+        "torch": ("torch.nn.functional", f"({'0, 0, ' * (len(usual) - axis - 1)}{gap})"),
+        "numpy": ("numpy", f"[{pairs}]" if usual[1:] else pairs),
+    }
     for array in _loaded_arrays(repair, code):
-        statement = code.statement_of(array.node)
-        name = code.text(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
-        change = array.suffixed(cut) if cuts else Change()
-        if pads and (not name.isidentifier() or array.library not in ("numpy", "torch")):
-            continue
-        if pads:
-            gap = f"0, {length} - {name}.shape[{axis}]"
-            if array.library == "torch":
-                module, widths = (
-                    "torch.nn.functional",
-                    f"({'0, 0, ' * (len(usual) - axis - 1)}{gap})",
-                )
-            else:
-                pairs = (f"({gap if n == axis else '0, 0'})" for n in range(len(usual)))
-                module, widths = "numpy", f"[{', '.join(pairs)}]" if usual[1:] else f"({gap})"
-            function, imported = code.module(array.node, module)
-            change += code.below(statement, f"{name} = {function}.pad({name}, {widths})") + imported
-        yield replace(change, assumes=_CUT_OR_PADDED.format(done))
+        if not pads:
+            yield replace(array.suffixed(cut), assumes=assumes)
+        elif array.library in paddings:
+            module, widths = paddings[array.library]
+            name, imported = code.module(array.node, module)
+            step = f"{{0}} = {name}.pad({{0}}, {widths})"
+            yield replace(_with_step(array, cut, step) + imported, assumes=assumes)
+
+
+def _with_step(array: Array, suffix: str, step: str) -> Change:
+    """A further line that works on a value, whose name stands for the `{0}` in it."""
+    code, node = array.code, array.node
+    statement = code.statement_of(node)
+    if isinstance(statement, ast.Assign) and statement.value is node:
+        line = code.below(statement, step.format(code.text(statement.targets[0])))
+        return array.suffixed(suffix) + line if suffix else line
+    if isinstance(node, ast.Name) and not suffix:
+        return code.above(node, step.format(node.id))
+    name = code.unused_name(node, "sample")
+    value = code.atom(node) + suffix if suffix else code.text(node)
+    return code.replace(node, name) + code.above(node, f"{name} = {value}", step.format(name))
 
 
 def _loaded_arrays(repair: repairs.ConvertSample, code: Code) -> Iterator[Array]:

@@ -32,21 +32,26 @@ def sites_of(code: Code, tensor: Tensor, before: Op | None = None) -> list[Site]
     found = [*_in_samples(code, key), *_in_keras_call(code, key)] if key else []
     op = before or case.op
     if op is not None and tensor in op.inputs:
-        used = [Site(Array.in_model(code, node)) for node in _uses(code, tensor, op)]
+        used = [Site(Array.in_model(code, node)) for node in uses_of(code, tensor, op)]
         # Data that has passed elsewhere is right as it is. So is a target, for all that is known.
         is_local = case.follows_a_step or not case.failure.error or tensor is not op.inputs[0]
         found = [*used, *found] if is_local or before else [*found, *used]
     return list(dict.fromkeys(found))[:_MOST_SITES]
 
 
-def _uses(code: Code, tensor: Tensor, op: Op) -> list[ast.expr]:
-    at, maker = next(iter(op.at), code.case.raised_at), tensor.op
+def uses_of(code: Code, tensor: Tensor, op: Op) -> list[ast.expr]:
+    """The expressions by which a tensor may have come to an operation."""
+    case, maker = code.case, tensor.op
+    at = next(iter(op.at), case.raised_at)
     if code.calls_at(at, *KERAS_CALLS):
         return []
-    text = code.case.text(tensor) if op is code.case.op else None
+    is_layer = op.is_built_in or op.attrs.makes is not None or op.inputs[-1].role == "parameter"
+    if is_layer and case.follows_a_step and not tensor.learned:
+        return _model_inputs(code, case.lines.entry)  # the model's own code has passed
+    text = case.text(tensor) if op is case.op else None
     nodes = calls.operands_of(code, op, op.inputs.index(tensor), text)
     is_inside = maker is not None and maker.is_built_in and maker.at == op.at
-    if not nodes and op.is_built_in and not is_inside:
+    if not nodes and is_layer and not is_inside and tensor is op.inputs[0]:
         nodes = _model_inputs(code, at)
     # A reshape that splits an axis is transposed at once, as for the heads of an attention.
     splits = maker is not None and maker.get(Reshape).target and maker.inputs[0].ndim < tensor.ndim
@@ -79,6 +84,29 @@ def value_of(code: Code, node: ast.expr) -> ast.expr:
     parent = value and code.project.parent(value)
     is_plain = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)
     return value if is_plain and isinstance(value, ast.expr) else node
+
+
+def name_for(code: Code, size: int, used_at: Place | None, node: ast.expr) -> str:
+    """The constant by which a line names a size, if it can be read at a node. Else the number."""
+    for name in (n for n in code.nodes_at(used_at) if isinstance(n, ast.Name)):
+        value = value_of(code, name)
+        at, here = code.project.place(value), code.project.place(node)
+        is_global = isinstance(code.scope_of(value), ast.Module)
+        if getattr(value, "value", None) == size and is_global and at.file == here.file:
+            if at.line < here.line:
+                return name.id
+    return str(size)
+
+
+def keras_calls(code: Code) -> list[ast.Call]:
+    """The one that handed the failing batch to the model."""
+    return code.calls_at(code.case.lines.entry, *KERAS_CALLS)
+
+
+def fed_to(code: Code, call: ast.Call) -> ast.expr | None:
+    """The argument of such a call that the batch came from."""
+    is_validation = code.case.failure.moment.phase == "validation"
+    return (argument(call, "validation_data") if is_validation else None) or argument(call, "x", 0)
 
 
 def sample_results(code: Code) -> Iterator[ast.Return | ast.Yield]:
@@ -115,16 +143,12 @@ def _in_samples(code: Code, key: str) -> Iterator[Site]:
             yield Site(Array.in_data(code, node), bool(is_batched))
 
 
-def _keras_calls(code: Code) -> list[ast.Call]:
-    return code.calls_at(code.case.lines.entry, *KERAS_CALLS)
-
-
 def _in_keras_call(code: Code, key: str) -> Iterator[Site]:
     feed = code.case.batch.feed
     first, *rest = path_of(key) or [0]
     if first not in (0, 1) or (feed is not None and feed.kind != "arrays"):
         return
-    for call in _keras_calls(code):
+    for call in keras_calls(code):
         training = field_of(code, argument(call, "xy"[int(first)], int(first)), rest)
         validation = field_of(code, argument(call, "validation_data"), [first, *rest])
         given = [Array(code, node, "numpy") for node in (training, validation) if node]
