@@ -65,8 +65,9 @@ class PassSize(Repair):
 
 @dataclass(frozen=True)
 class StateSize(Repair):
-    """Tell a call that makes the data what size to give it: a length, a depth or a grid."""
+    """Tell a call that makes the data what size to give it."""
 
+    kind: str  # "length", "classes" or "grid"
     size: Shape
     declared_at: Place | None  # where the model states that size
 

@@ -87,6 +87,8 @@ class Conclusion:
             yield f"The edited script passes. {work_text(proven.report.coverage)}"
         elif search.furthest.rounds:
             yield f"no proven fix: after {trials} the script gets further, but not to its end."
+            if reason := search.furthest.setback:
+                yield f"With the edits, {reason.rstrip('.')}."
         elif search.count:
             yield f"no proven fix: {trials} failed."
         elif not search.was_stopped:

@@ -32,6 +32,9 @@ def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
     found = variants.of(case)
     strong, weak = ([v.repair for v in found if v.is_strong is wanted] for wanted in (True, False))
     safe = own if own and not own[0].assumes and not case.follows_a_step else []
+    if safe:  # an axis of one that is put right where it is made moves no values either
+        exact = (v.repair for v in found if v.is_strong and v.op.kind == "reshape")
+        yield from ((first, replace(change, assumes="")) for change in _written(exact, case))
     for change in (*safe, *_written(strong, case), *own[len(safe) :], *_written(weak, case)):
         yield first, change
     # So would a lesser cause's, where the right repair is known but could not be written.

@@ -18,9 +18,8 @@ from dryfit.fixing.trials import Fault, Round, Trial
 
 MOST_TRIALS = 24
 _MOST_FOR_A_FAULT = 6
-_MOST_DOUBTS = (
-    2  # with more, edits that mend each other's faults could bend any script until it ran
-)
+# With more rounds that may only mend each other's faults, any script could be bent until it ran.
+_MOST_DOUBTS = 2
 
 # It gives None if the user or the time limit stopped it.
 Rehearse = Callable[[Draft, Callable[[Failure], object]], Rehearsal | None]
@@ -35,6 +34,7 @@ class Search:
         self.tried: defaultdict[Fault, list[str]] = defaultdict(list)  # to no avail
         self.count = 0
         self.was_stopped = False
+        self._is_blocked = False
         self._rehearse, self._say = rehearse, say
         self._seen: set[object] = {_identity(first.draft)}
 
@@ -71,7 +71,7 @@ class Search:
         """Those in which the fault is gone."""
         left, cause = _MOST_FOR_A_FAULT, before.rehearsal.causes.get(finding)
         for candidate, change in changes_for(cause) if cause else ():
-            if not left or self.count >= MOST_TRIALS or self.was_stopped:
+            if not left or self.count >= MOST_TRIALS or self.was_stopped or self._is_blocked:
                 return
             name = described(change, candidate.case, before.draft)
             try:
@@ -93,13 +93,15 @@ class Search:
             self._say(f"  {result or 'it passes'}")
             if result:
                 self._note(before, finding, f"tried {name}, but {result}")
-            if not trial.setback:
+            if trial.outlasts_the_fault:  # no other edit would get past what stops this one
+                self.furthest, self._is_blocked = trial, True
+            elif not trial.setback:
                 yield trial
 
     def _new_draft(self, before: Trial, candidate: Candidate, change: Change) -> Draft | None:
         draft = before.draft.changed(change, candidate.case.project.files)
         # A size may have to grow twice, for later data. Otherwise the first edit was wrong.
-        if draft.undoes(before.draft) and not _ran_more_steps(before):
+        if draft.undoes(before.draft) and before.steps_gained < 1:
             return None
         if (identity := _identity(draft)) in self._seen:
             return None
@@ -108,11 +110,6 @@ class Search:
 
     def _note(self, before: Trial, finding: Finding, text: str) -> None:
         self.tried[before.faults[finding]].append(text)
-
-
-def _ran_more_steps(trial: Trial) -> bool:
-    earlier = trial.rounds[-1].before if trial.rounds else trial
-    return trial.report.coverage.steps > earlier.report.coverage.steps
 
 
 def _identity(draft: Draft) -> object:

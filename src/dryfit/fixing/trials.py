@@ -24,6 +24,7 @@ class Fault(NamedTuple):
     message: str
     operation: str
     phase: str = ""
+    operand: int = 0  # an LSTM refuses its two states one after the other
 
     @property
     def site(self) -> tuple[str, Location | None]:
@@ -62,7 +63,9 @@ class Trial:
             case = self.rehearsal.causes[finding].case
             at = self.draft.in_original(case.location(case.raised_at)) if case.raised_at else None
             name, phase = case.op.name if case.op else "", case.failure.moment.phase
-            found[finding] = Fault(finding.cause, at, finding.message, name, phase)
+            left = case.mismatch.left if case.mismatch else None
+            operand = next((n for n, tensor in enumerate(case.inputs) if tensor is left), 0)
+            found[finding] = Fault(finding.cause, at, finding.message, name, phase, operand)
         return found
 
     def obstacle(self, start: Trial) -> Finding | None:
@@ -94,6 +97,16 @@ class Trial:
         now = (c for c in cases if c.failure.moment.number == old.failure.moment.number)
         sizes = {side.size for side, _ in old.sides()} - {1}
         return bool(change.assumes) and any(s.size in sizes for c in now for s, _ in c.sides())
+
+    @property
+    def outlasts_the_fault(self) -> bool:
+        """Whether it trained on beyond the fault, and then failed for another reason."""
+        return self.report.verdict == "inconclusive" and self.steps_gained > 1
+
+    @property
+    def steps_gained(self) -> int:
+        earlier = self.rounds[-1].before if self.rounds else self
+        return self.report.coverage.steps - earlier.report.coverage.steps
 
     def objection(self, change: Change, failure: Failure) -> str:
         """What is wrong with the failure of the next trial, where that is plain at first sight."""

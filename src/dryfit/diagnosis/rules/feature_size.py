@@ -125,6 +125,7 @@ def _state(case: Case, op: Op, given: Trail, wanted: Trail) -> Diagnosis:
         "size the state as [layers x directions, batch, hidden size] of this layer",
         [places.definition_of(case, state), op.place, case.raised_at],
         [words.size_note(given)],
+        repairs=restructuring.for_state(case, op, given, wanted.size),
     )
 
 

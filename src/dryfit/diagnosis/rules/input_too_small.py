@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import advice, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, offenders, remedies, restructuring
+from dryfit.diagnosis.runs import measures, offenders, regridding, remedies
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Spatial
 from dryfit.lineage import grids, shapes
@@ -66,7 +66,7 @@ def explain(case: Case) -> Diagnosis | None:
         samples,
         case.dataset.complete or not samples,
         ("axis-order",) if may_be_reordered else (),
-        repairs=[*(enlarged.repairs if enlarged else ()), *restructuring.keeping_size(trail, op)],
+        repairs=[*(enlarged.repairs if enlarged else ()), *regridding.keeping_size(trail, op)],
     )
 
 

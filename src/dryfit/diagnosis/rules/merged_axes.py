@@ -12,7 +12,7 @@ import math
 
 from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, remedies
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Shape
 from dryfit.lineage import shapes
@@ -87,7 +87,8 @@ def _diagnosis(case: Case, step: AxisStep, other: Trail) -> Diagnosis:
         change_at.append(remedies.place_of(width))
     guess = "each sample should stay one row; if not, reshape what it meets in the same way"
     keeping = repairs.KeepBatchAxis(op, assumes="" if other.size == batch else guess)
-    return Diagnosis(message, help, change_at, notes, repairs=[keeping] if step.parts[1:] else [])
+    proposed = restructuring.for_rows(case, keeping, each) if step.parts[1:] else []
+    return Diagnosis(message, help, change_at, notes, repairs=proposed)
 
 
 def suspect(case: Case) -> Diagnosis | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, remedies, restructuring, strides
+from dryfit.diagnosis.runs import measures, regridding, remedies, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Place
 from dryfit.lineage import grids
@@ -55,7 +55,7 @@ def explain(case: Case) -> Diagnosis | None:
             _layers_note(case, [step for step in steps if grids.factor(step) > 1], "shrink"),
             _layers_note(case, [step for step in steps if grids.factor(step) < 1], "enlarge"),
         ],
-        repairs=remedy.repairs if remedy and remedy.repairs else restructuring.enlarging(case),
+        repairs=remedy.repairs if remedy and remedy.repairs else regridding.enlarging(case),
     )
 
 
@@ -84,5 +84,5 @@ def _after_a_resize(case: Case) -> Diagnosis | None:
         "resize one to the other's size here, with `interpolate` or `resize`",
         [case.raised_at, resized.made_at],
         [words.size_note(resized)],
-        repairs=restructuring.enlarging(case),
+        repairs=regridding.enlarging(case),
     )

@@ -10,7 +10,7 @@ import functools
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, measures, offenders, remedies, restructuring, strides
+from dryfit.diagnosis.runs import datasets, measures, offenders, regridding, remedies, strides
 from dryfit.diagnosis.runs.case import Case
 from dryfit.lineage import grids, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
@@ -67,8 +67,8 @@ def explain(case: Case) -> Diagnosis | None:
         case.dataset.complete or not samples,
         repairs=[
             *(repair for remedy in resized for repair in remedy.repairs[:1]),
-            *restructuring.interpolating(case),
-            *restructuring.rounding(network, found.other.size),
+            *regridding.interpolating(case),
+            *regridding.rounding(network, found.other.size),
         ],
     )
 

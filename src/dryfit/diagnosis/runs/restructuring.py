@@ -11,13 +11,12 @@ from dryfit.diagnosis import repairs
 from dryfit.diagnosis.repairs import Repair
 from dryfit.diagnosis.runs import measures, places, remedies
 from dryfit.diagnosis.runs.case import Case
-from dryfit.evidence.attributes import Join, LayerCall, Loss, Other, Reshape, Spatial
+from dryfit.evidence.attributes import LayerCall, Loss, Other, Reshape, Spatial
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import ANY, Layer, Op, Place, Shape, Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
 
-_MODEL_IS_RIGHT = "the model is right; if the data is, change the model to fit it"
 _DTYPE_RATIOS = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
 
 
@@ -29,14 +28,11 @@ def for_input(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repa
         yield repairs.SetKeyword(dropper, "return_sequences", "True")
         return
     if feed and feed.kind == "tf.data" and feed.batch_size is None and _fits((ANY, *shape), wanted):
-        yield repairs.BatchDataset(assumes="32 is a good batch size")
+        yield repairs.BatchDataset(assumes="this is a good batch size")
         return
     is_declared = op.layer is not None and op.layer.kind == "InputLayer"
-    sample = wanted[1 : len(shape) + 1] if wanted[len(shape) + 1 :] in ((), (1,)) else ()
-    if feed and feed.kind == "arrays" and is_declared and _fits(shape[1:], sample[1:]):
-        # Keras has cut the rows of one sample into batches.
-        if sample and case.failure.moment.phase == "predict" and shape[0] <= sample[0]:
-            yield repairs.AddAxis(given, 0)
+    if is_declared and _is_one_sample(case, shape, wanted):
+        yield repairs.AddAxis(given, 0)
     yield from _with_axes_of_one(case, op, given, wanted)
     if given.role == "data" and len(shape) > 3 and _fits((ANY, *shape[2:]), wanted):
         if all(field.shape[:2] == shape[:2] for field in case.batch.fields):
@@ -48,6 +44,16 @@ def for_input(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repa
     if len(shape) > len(wanted) and len(shape) > 3:
         guess = "the first size of the input's shape is the number of samples"
         yield from redeclaring(given, shape[2:], guess)
+
+
+def _is_one_sample(case: Case, shape: Shape, wanted: Shape) -> bool:
+    """Keras cuts the rows of a single sample into batches, and adds a last axis of one itself."""
+    feed, sample, rest = case.batch.feed, wanted[1 : len(shape) + 1], wanted[len(shape) + 1 :]
+    is_predicted = (
+        feed is not None and feed.kind == "arrays" and case.failure.moment.phase == "predict"
+    )
+    is_whole = 0 < len(shape) == len(sample) and rest in ((), (1,))
+    return is_predicted and is_whole and _fits(shape[1:], sample[1:]) and shape[0] <= sample[0]
 
 
 def _with_axes_of_one(case: Case, op: Op, given: Tensor, wanted: Shape) -> Iterator[Repair]:
@@ -75,7 +81,9 @@ def _for_declaration(case: Case, layer: Layer, given: Tensor, wanted: Shape) -> 
     if len(have) == len(declared):
         differing = shapes.disagreeing(have, declared, broadcasts=False)
         size = tuple(declared[axis] for axis, _ in differing)
-        yield repairs.StateSize(size, next(iter(layer.built_at), None), assumes=_MODEL_IS_RIGHT)
+        guess = "the model is right; if the data is, change the model to fit it"
+        if kind := {(1, 1): "length", (2, 3): "grid"}.get((len(size), len(have))):
+            yield repairs.StateSize(kind, size, next(iter(layer.built_at), None), assumes=guess)
         if len(differing) == 1:
             return
     if ANY not in declared and math.prod(have) == math.prod(declared):
@@ -89,7 +97,7 @@ def _for_declaration(case: Case, layer: Layer, given: Tensor, wanted: Shape) -> 
 
 def for_columns(head: Trail) -> Repair:
     """For one-hot rows whose width follows the largest id that was encoded."""
-    return repairs.StateSize((head.size,), head.made_at)
+    return repairs.StateSize("classes", (head.size,), head.made_at)
 
 
 def initialising(given: Tensor) -> list[Repair]:
@@ -150,8 +158,17 @@ def flattening(op: Op, given: Tensor) -> Repair:
     return repairs.Flatten(given, op, assumes="" if fits else guess)
 
 
+def for_state(case: Case, op: Op, given: Trail, wanted: int) -> list[Repair]:
+    guess = "the layer is right; if the state is, change the layer"
+    found = [*remedies.resize(case, measures.of_trail(case, given), wanted, guess).repairs[:2]]
+    if given.axis.index == 0 and given.size == 2 * wanted and not op.get(LayerCall).bidirectional:
+        guess = "the state is for two directions, and not for more layers"
+        found.append(repairs.SetKeyword(op, "bidirectional", "True", assumes=guess))
+    return found
+
+
 def for_operands(case: Case) -> Iterator[Repair]:
-    """Two operands that would fit if they were lined up, or joined, along another axis."""
+    """Two operands that would fit if they were lined up otherwise."""
     op, mismatch = case.op, case.mismatch
     if op is None or mismatch is None or mismatch.right is None or mismatch.kind != "axes":
         return
@@ -165,11 +182,6 @@ def for_operands(case: Case) -> Iterator[Repair]:
         guess = "several heads of the query share each head of the key"
         if mismatch.left.shape[1] % mismatch.right.shape[1] == 0:
             yield repairs.SetKeyword(op, "enable_gqa", "True", assumes=guess)
-    if op.kind == "join" and len(mismatch.pairs) == 1 and not op.get(Join).stacks:
-        axis, joined = mismatch.pairs[0][0], op.get(Join).axis
-        if short.shape[joined] == long.shape[joined] and not case.pairs[0][0].having("windowed"):
-            guess = f"they were meant to be joined along axis {axis}"
-            yield from (repairs.ChangeAxis(at, axis, assumes=guess) for at in op.at[:1])
 
 
 def other_axes(case: Case, set_at: Iterable[Place | None]) -> Iterator[Repair]:
@@ -207,63 +219,6 @@ def _for_cut_samples(case: Case) -> Iterator[Repair]:
             yield from remedies.resize(case, limit, 2 * longest, guess).repairs[:1]
 
 
-def rounding(trail: Trail, size: int) -> Iterator[Repair]:
-    """Have the windows along a trail round or pad the other way, so that it may end at `size`."""
-    grows, pools = trail.size < size, []
-    if grows:
-        yield from keeping_size(trail)
-    for step in trail.having("windowed"):
-        window = step.op.get(Spatial)
-        is_uneven = step.before and step.before.size % shapes.stride_of(window, step.position)
-        if "pool" in step.op.name.lower() and is_uneven:
-            padding = ("padding", '"same"' if grows else '"valid"')
-            keyword = padding if isinstance(window.padding, str) else ("ceil_mode", str(grows))
-            pools.append(repairs.SetKeyword(step.op, *keyword))
-        elif window.transposed and grows and step.before:
-            stride = shapes.stride_of(window, step.position)
-            if 0 < (gap := step.before.size * stride - step.after.size) < stride:
-                pools.append(repairs.SetKeyword(step.op, "output_padding", str(gap)))
-    if pools:
-        guess = "those layers may round the other way; if not, change the input's size"
-        yield repairs.Together(tuple(pools), assumes=guess)
-
-
-def interpolating(case: Case) -> Iterator[Repair]:
-    """Where a skip connection meets a grid that was pooled and enlarged again."""
-    for side, other in case.sides():
-        is_enlarged = any(s.before and s.before.size < s.after.size for s in side.steps)
-        is_short = 0 < other.size - side.size <= other.size // 4
-        if is_enlarged and is_short and other.tensor.learned:
-            guess = "the enlarged grid may be stretched to fit; if not, change the input's size"
-            yield repairs.ResizeGrid(side.tensor, other.tensor, assumes=guess)
-            return
-
-
-def enlarging(case: Case) -> list[Repair]:
-    """Where the output is a coarser grid than the target."""
-    if case.scored is None or not 3 <= case.scored[1].ndim <= case.scored[0].ndim:
-        return []
-    scores, target = case.scored
-    guess = "the output may be enlarged to the target's size; if not, change the strides"
-    return [repairs.ResizeGrid(scores, target, assumes=guess)] * (
-        scores.shape[-1] < target.shape[-1]
-    )
-
-
-def keeping_size(trail: Trail, *later: Op) -> Iterator[Repair]:
-    """Pad each convolution that trims the grid."""
-    trimming = (step.op for step in trail.having("windowed") if step.changes_size)
-    padded = tuple(
-        repairs.SetKeyword(op, "padding", '"same"')
-        for op in (*later, *trimming)
-        if "conv" in op.name.lower() and not op.get(Spatial).transposed
-        if set(op.get(Spatial).stride) <= {1}
-    )
-    if padded:
-        guess = "the convolutions may be padded; if not, change the input's size"
-        yield repairs.Together(padded, assumes=guess)
-
-
 def for_reshape(case: Case, op: Op, times: float) -> Iterator[Repair]:
     """For a reshape that gets `times` as many values as it asks for."""
     given, target = op.inputs[0], op.get(Reshape).target or ()
@@ -280,6 +235,17 @@ def for_reshape(case: Case, op: Op, times: float) -> Iterator[Repair]:
     elif len(target) == 2 < given.ndim:
         is_batch = target[0] == ANY and case.counts_samples(follow(Axis(given, 0)))
         yield from [repairs.KeepBatchAxis(op)] * (is_batch or target[0] == given.shape[0])
+
+
+def for_rows(case: Case, keeping: repairs.KeepBatchAxis, each: int) -> list[Repair]:
+    """For a reshape whose open first axis does not come out as the batch."""
+    op = keeping.op
+    target = op.get(Reshape).target or ()
+    if target[:1] != (ANY,) or not target[1:] or op.library is not None:
+        return [keeping]
+    stated = measures.product([measures.of_reshape(case, op, n) for n in range(1, len(target))])
+    sizes = remedies.resize(case, stated, each, "each sample should stay one row").repairs
+    return [keeping, *sizes] if len(target) == 2 else [*sizes, keeping]
 
 
 def dropping(case: Case) -> list[Repair]:

@@ -74,6 +74,8 @@ def _unbatched(_: Case, replay: Replay) -> Iterator[Variant]:
 def _other_axes(case: Case, replay: Replay) -> Iterator[Variant]:
     for op, result in _operations(replay):
         name, rank = words.operation(op), op.inputs[0].ndim
+        if op is case.op and any(side.having("windowed") for side, _ in case.sides()):
+            continue  # two grids that differ can always be joined end to end
         for axis, edit in _along_each_axis(op, result) if op.library is None else ():
             operands = replay.operands(op, edit)
             if _is_sound(case, operands, may_spread=op.kind == "reshape") and _keeps_batch(
@@ -169,7 +171,7 @@ def _rearranged(tensor: Tensor, user: Op) -> Iterator[tuple[_Insertion, Shape]]:
     ends = [pair for n in (0, 1) if n < rank - 2 for pair in ((rank - 1, n), (n, rank - 1))]
     # A reshape would scramble what is transposed, and two transpositions could cancel.
     undone = [op.get(Permute).order for op in (user, tensor.op) if op]
-    for order in (*swaps, *(shapes.moving(rank, *pair) for pair in ends)):
+    for order in (*swaps, *(shapes.moving(rank, *pair) for pair in ends if user.kind != "permute")):
         new = tuple(shape[axis] for axis in order)
         if new != shape and order not in undone and user.get(Reshape).target is None:
             yield repairs.Permute(tensor, order, user), new

@@ -16,17 +16,16 @@ from dryfit.source.project import argument, called_name
 
 _USUAL_BATCH = 32  # what `fit` takes for arrays
 _BATCH_NAME = re.compile(r"batch(_?size)?", re.IGNORECASE)
-# Calls that choose a size themselves unless they are told it: the keyword, its position and rank.
+# Calls that choose a size themselves unless they are told it, with the keyword and its position.
 _SIZERS = {
-    "pad_sequences": ("maxlen", 1, 1),
-    "TextVectorization": ("output_sequence_length", 5, 1),
-    "to_categorical": ("num_classes", 1, 1),
-    "one_hot": ("num_classes", 1, 1),
-    "bincount": ("minlength", 2, 1),
-    "image_dataset_from_directory": ("image_size", 6, 2),
-    "flow_from_directory": ("target_size", 1, 2),
-    "flow_from_dataframe": ("target_size", 5, 2),
-    "load_img": ("target_size", 2, 2),
+    "length": {"pad_sequences": ("maxlen", 1), "TextVectorization": ("output_sequence_length", 5)},
+    "classes": {"to_categorical": ("num_classes", 1), "one_hot": ("num_classes", 1)},
+    "grid": {
+        "image_dataset_from_directory": ("image_size", 6),
+        "flow_from_directory": ("target_size", 1),
+        "flow_from_dataframe": ("target_size", 5),
+        "load_img": ("target_size", 2),
+    },
 }
 
 
@@ -72,12 +71,11 @@ def state_size(repair: repairs.StateSize, code: Code) -> Iterator[Change]:
     fed = [node for call in keras_calls(code) if (node := fed_to(code, call))]
     reached = (*flow.flow(code.project, fed), *lines.flow_of(), *lines.data_flow)
     for call in dict.fromkeys(item.node for item in reached):
-        keyword, position, rank = _SIZERS.get(called_name(call), ("", 0, 0))
-        if isinstance(call, ast.Call) and rank == len(repair.size):
-            if argument(call, keyword, position) is None:
-                sizes = [name_for(code, size, repair.declared_at, call) for size in repair.size]
-                text = sizes[0] if rank == 1 else f"({', '.join(sizes)})"
-                yield code.add_argument(call, f"{keyword}={text}")
+        option = _SIZERS[repair.kind].get(called_name(call))
+        if isinstance(call, ast.Call) and option and argument(call, *option) is None:
+            sizes = [name_for(code, size, repair.declared_at, call) for size in repair.size]
+            text = f"({', '.join(sizes)})" if sizes[1:] else sizes[0]
+            yield code.add_argument(call, f"{option[0]}={text}")
 
 
 def _declared_by(call: ast.Call) -> ast.expr | None:

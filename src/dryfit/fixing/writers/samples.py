@@ -104,10 +104,11 @@ def _with_channels(
         if code.origin(call.func) == "cv2.imread" and channels in _CV2_FLAGS:
             flag = code.sibling(call.func, _CV2_FLAGS[channels])
             yield code.set_keyword(call, "flags", flag[0], 1) + flag[1]
-    if axis is None or any(_as_image(shape, axis)[0] != 1 for shape in repair.odd):
-        return
-    for array in _loaded_arrays(repair, code):
-        if array.library == "torch" and axis == 0:
+    counts = {_as_image(shape, axis)[0] for shape in repair.odd}
+    for array in _loaded_arrays(repair, code) if axis is not None and counts in ({1}, {4}) else ():
+        if counts == {4}:  # the last is the alpha channel
+            yield from [array.suffixed("[..., :3]" if axis else "[:3]")] * (channels == 3)
+        elif array.library == "torch" and axis == 0:
             yield array.applied("expand", channels, -1, -1)
         elif array.library == "numpy":
             np, imported = code.module(array.node, "numpy")
@@ -199,18 +200,16 @@ def _with_step(array: Array, suffix: str, step: str) -> Change:
 
 def _loaded_arrays(repair: repairs.ConvertSample, code: Code) -> Iterator[Array]:
     """The field in the result of the function that reads the file, or that makes the sample."""
-    scopes = [code.scope_of(node) for node in code.nodes_at(repair.at)[:1]]
-    reading = (
-        n for scope in scopes for n in own_nodes(scope) if isinstance(n, (ast.Return, ast.Yield))
-    )
+    is_training = code.case.failure.stage != "sample"  # then its own functions read no sample
+    running = [code.project.function_at(at) for at in code.case.failure.at if is_training]
+    scope = code.project.function_at(repair.at) if repair.at else None
+    own = own_nodes(scope) if scope is not None and scope not in running else ()
+    reading = (node for node in own if isinstance(node, (ast.Return, ast.Yield)))
     for end in dict.fromkeys((*reading, *sample_results(code))):
         path = path_of(repair.key)
         is_whole = isinstance(end.value and value_of(code, end.value), (ast.Tuple, ast.Dict))
         if (node := field_of(code, end.value, path if is_whole else [])) is not None:
-            if (
-                isinstance(node, ast.Call)
-                and node.args
-                and (code.origin(node.func) or "").startswith("torch.")
-            ):
+            origin = code.origin(node.func) if isinstance(node, ast.Call) else None
+            if isinstance(node, ast.Call) and node.args and (origin or "").startswith("torch."):
                 node = node.args[0]  # as in `torch.from_numpy(signal)`
             yield Array.in_data(code, value_of(code, node))
