@@ -120,6 +120,51 @@ PROGRAMS = {
         head(nn.Linear(3, 7)(torch.rand(4, 3)))
         """,
     ),
+    "ids that the model computes are not looked for in another field": (
+        "label-range",
+        "1 offending sample index 70 ",
+        """
+        BUCKETS = 8  # here
+        items, seconds = torch.arange(96) % 30, torch.full((96,), 9.0)
+        seconds[70] = 2000
+        first, second = nn.Embedding(30, 4), nn.Embedding(BUCKETS, 4)
+        for item, gap in DataLoader([*zip(items, seconds)], 32):
+            (first(item) + second(gap.log2().long())).sum().backward()
+        """,
+    ),
+    "a reshape that has passed is not blamed for one sample": (
+        "shape-mismatch",
+        "1 offending sample index 50 ",
+        """
+        slots, net = torch.arange(6).repeat(64, 1) < 2, nn.Linear(3, 5)
+        slots[50, 4] = True
+        for patches, mask in DataLoader([*zip(torch.rand(64, 2, 3), slots)], 8):
+            text = torch.zeros(8, 6, 5)
+            text[mask] = net(patches).flatten(0, 1)  # here
+            text.sum().backward()
+        """,
+    ),
+    "a running position is no long sequence": (
+        "label-range",
+        "a slice of 6 from position 36 outruns the table of 40",
+        """
+        table, net = torch.rand(40, 3), nn.Linear(3, 3)  # here
+        for start in range(0, 60, 6):
+            (net(torch.rand(2, 6, 3)) + table[start : start + 6]).sum().backward()
+        """,
+    ),
+    "a buffer that batches do not fill exactly": (
+        "fixed-batch-size",
+        "to 36, which batches of 6 fill exactly",
+        """
+        ROWS = 40  # here
+        queue, net = torch.zeros(ROWS, 3), nn.Linear(3, 3)
+        for step, x in enumerate(DataLoader(torch.rand(60, 3), 6)):
+            keys = net(x)
+            keys.sum().backward()
+            queue[6 * step : 6 * step + 6] = keys.detach()
+        """,
+    ),
     "a failure after rollouts is one of training": (
         "reshape-size",
         ", in training",

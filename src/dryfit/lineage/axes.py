@@ -109,6 +109,11 @@ class Trail:
         """The last relation, or the role of the tensor that the axis came from."""
         return self.last.relation if self.last else self.origin.tensor.role or "given"
 
+    @property
+    def clipped(self) -> AxisStep | None:
+        """The slice that got fewer items than it asked for, since it reached the end."""
+        return next((step for step in self.steps if step.asked > step.after.size), None)
+
     def having(self, *relations: Relation) -> list[AxisStep]:
         return [step for step in self.steps if step.relation in relations]
 

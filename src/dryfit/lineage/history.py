@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from dryfit.evidence.attributes import Lookup
 from dryfit.evidence.graph import Op, Tensor
-from dryfit.lineage.axes import Trail, follow
+from dryfit.lineage.axes import Axis, Trail, follow
 
 _MOST_ANCESTORS = 5_000
 
@@ -27,6 +27,14 @@ def ancestors(*tensors: Tensor) -> Iterator[Tensor]:
 def operations(*tensors: Tensor) -> Iterator[Op]:
     """The operations that the tensors were computed by, nearest first."""
     return (tensor.op for tensor in ancestors(*tensors) if tensor.op)
+
+
+def is_displaced(tensor: Tensor) -> bool:
+    """Whether an axis has been moved, as for a convolution, and not moved back."""
+    trails = (follow(Axis(tensor, axis)) for axis in range(tensor.ndim))
+    return any(
+        t.origin.tensor.ndim == tensor.ndim and t.origin.index != t.axis.index for t in trails
+    )
 
 
 def axis_dropper(tensor: Tensor, size: int | None = None) -> Op | None:

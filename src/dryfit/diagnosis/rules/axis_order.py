@@ -16,7 +16,7 @@ from dryfit.evidence.attributes import LayerCall, Loss, Spatial
 from dryfit.evidence.graph import ANY, Op, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, Trail, follow, is_batch
-from dryfit.lineage.history import ancestors, operations
+from dryfit.lineage.history import ancestors, is_displaced, operations
 from dryfit.lineage.mismatch import Mismatch
 from dryfit.wording import shape_text
 
@@ -144,11 +144,13 @@ def _class_axis(case: Case, op: Op, scores: Tensor, target: Tensor) -> Diagnosis
 def _for_operands(case: Case, left: Tensor, right: Tensor) -> Diagnosis | None:
     if case.scored is not None:
         right, left = case.scored
+    elif is_displaced(right) and not is_displaced(left):
+        left, right = right, left
     order = shapes.order_between(left.shape, right.shape)
     if order is None or ANY in left.shape:
         return None
     inverse = tuple(map(order.index, range(len(order))))
-    made = (places.feeding(case, tensor) for tensor in (right, left))
+    made = (places.feeding(case, tensor) for tensor in (left, right))
     # Data that has been cut, or that the other side was made from, has its axes as the code wants.
     is_in_use = left in ancestors(right) or any(op.kind == "index" for op in operations(left))
     either = [_permutation(left, order), _permutation(right, inverse)]

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import measures, places, restructuring
+from dryfit.diagnosis.runs import measures, places, remedies, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Reshape
 from dryfit.evidence.graph import ANY, Op, Place
@@ -102,6 +102,8 @@ def _other_side(case: Case, op: Op) -> Diagnosis | None:
         is_full = batch.size == batch.usual_size and side.size > other.size
         if batch.short_size and is_full and case.has_passed and other.ending != "made":
             return _after_a_short_batch(case, side.size, other)
+        if is_full and case.has_passed and (cut := other.clipped) and not other.tensor.fed:
+            return _not_a_multiple(case, side.size, other, cut.op)
         if is_short or (case.follows_a_step and _is_stated_batch(side, other)):
             return _made_for(case, op, side.size, other)
     return None
@@ -117,6 +119,17 @@ def _after_a_short_batch(case: Case, size: int, other: Trail) -> Diagnosis:
         [case.lines.batching, case.raised_at],
         [words.size_note(other), _leftover(case)],
         repairs=restructuring.dropping(case),
+    )
+
+
+def _not_a_multiple(case: Case, size: int, other: Trail, cut: Op) -> Diagnosis:
+    whole, measure = other.origin.size, measures.of_origin(case, other)
+    smaller = remedies.resize(case, measure, whole - other.size, "it may be a little smaller")
+    return Diagnosis(
+        f"a batch of {size} meets the last {other.size} of {whole} rows",
+        f"{smaller.help}, which batches of {size} fill exactly, or wrap round its end",
+        [smaller.place, cut.place],
+        repairs=smaller.repairs,
     )
 
 

@@ -13,7 +13,7 @@ from dryfit.diagnosis.runs import bad_ids, datasets, measures, refusals, remedie
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.attributes import Index, Lookup
-from dryfit.lineage.axes import Trail
+from dryfit.lineage.axes import AxisStep, Trail
 from dryfit.lineage.history import operations, reshape_that_lost_rows
 from dryfit.lineage.mismatch import find_mismatch
 
@@ -84,8 +84,23 @@ def _clipped_table(case: Case, side: Trail, other: Trail) -> Diagnosis | None:
                 table = measures.of_origin(case, side)
             else:
                 table = measures.of_op(case, cut, "limit", side.origin.size)
+            if step.before.size - step.after.size >= step.asked:
+                return _too_far(case, step, table)
             return _too_long(case, other.size, step.after.size, table)
     return None
+
+
+def _too_far(case: Case, cut: AxisStep, table: Measure) -> Diagnosis:
+    """The slice starts far into the table, so no sample is too long."""
+    limit = cut.before.size if cut.before else 0
+    start, assumes = limit - cut.after.size, "the position is meant to run on; if not, reset it"
+    larger = remedies.resize(case, table, table.size.value + start + cut.asked - limit, assumes)
+    return Diagnosis(
+        f"a slice of {cut.asked} from position {start} outruns the table of {limit} positions",
+        f"start the position from 0 again, or {larger.help} or more",
+        [larger.place, cut.op.place, larger.used_at],
+        repairs=larger.repairs,
+    )
 
 
 def _too_long(case: Case, length: int, limit: int, table: Measure) -> Diagnosis:

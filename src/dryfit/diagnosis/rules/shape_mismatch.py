@@ -6,11 +6,14 @@ it could be followed.
 
 from __future__ import annotations
 
+from collections import Counter
+
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import offenders, places, restructuring, tested
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence import messages
+from dryfit.evidence.graph import Place
 from dryfit.wording import shape_text
 
 EXAMPLE = """
@@ -26,6 +29,7 @@ _OF_SAMPLES = (
     "the other samples pass this line: change how the listed ones are prepared, or leave them out"
 )
 _OF_A_CAP = "raise `{}` ({}), since the listed samples all stop at its {}, or leave them out"
+_OF_A_SLICE = "a slice asks for {} items where only {} are left: ask for fewer, or provide more"
 _OF_WEIGHTS = (
     "to resize a weight, make a new `Parameter` and a new optimizer: with `.data`, its gradient "
     "and the optimizer's state keep the old shape"
@@ -41,9 +45,7 @@ def explain(case: Case) -> Diagnosis | None:
         message = f"{words.operation(op)} cannot combine {left} with {right}"
     operands = (mismatch.left, mismatch.right) if mismatch else case.inputs[:2]
     made_at = (places.definition_of(case, tensor) for tensor in operands if tensor)
-    trails = sorted((t for t, _ in case.sides()), key=lambda t: t.size != t.origin.size)
-    steps = (step for trail in trails for step in trail.steps if not step.op.library)
-    set_at = [s.op.place for s in steps if not s.before or s.before.index != s.after.index]
+    set_at = _set_at(case)
     notes = [words.size_note(trail) for pair in case.pairs[:2] for trail in pair]
     if (check := case.failure.size_check) and check not in message:
         notes.append(f"the check that raised is {check}")
@@ -54,6 +56,15 @@ def explain(case: Case) -> Diagnosis | None:
         help = _OF_A_CAP.format(cap.name, case.where(first), cap.value)
     elif _is_of_weights_alone(case) and (first := case.lines.weight_swap):
         help = _OF_WEIGHTS
+    elif cut := next(
+        (
+            side.clipped
+            for side, other in case.sides()
+            if side.clipped and side.clipped.asked == other.size
+        ),
+        None,
+    ):
+        help = _OF_A_SLICE.format(cut.asked, cut.after.size)
     elif op and op.inputs and mismatch is None and (count := messages.parts_expected(message)):
         given = shape_text(op.inputs[0].shape)
         notes.append(f"{words.operation(op)} does not cut {given} into {count} parts")
@@ -77,6 +88,20 @@ def explain(case: Case) -> Diagnosis | None:
             *restructuring.other_sizes(case),
         ],
     )
+
+
+def _set_at(case: Case) -> list[Place | None]:
+    """The lines that set, resize or move one side's axis and not the other's, latest first."""
+    trails = [side for side, _ in case.sides()]
+    uses = Counter(step.op for trail in trails for step in trail.steps)
+    own = (
+        (step.relation == "same", depth, step.op.place)
+        for trail in trails
+        for depth, step in enumerate(trail.steps)
+        if not step.op.library and (uses[step.op] == 1 or len(case.pairs) > 1)
+        if not step.before or step.changes_size or step.before.index != step.after.index
+    )
+    return [row[2] for row in sorted(own, key=lambda row: row[:2]) if row[2] != case.raised_at]
 
 
 def _is_of_weights_alone(case: Case) -> bool:

@@ -12,6 +12,7 @@ from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
 from dryfit.diagnosis.runs import datasets, measures, offenders, regridding, remedies, strides
 from dryfit.diagnosis.runs.case import Case
+from dryfit.evidence.graph import Place
 from dryfit.lineage import grids, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
 from dryfit.lineage.grids import Grids
@@ -52,7 +53,7 @@ def explain(case: Case) -> Diagnosis | None:
         name = strides.named(case, [culprit])
         notes.append(f"{name} turns {culprit.before.size} into {culprit.after.size}")
     layer_at = culprit.op.place if culprit else None
-    change_at = [resized[0].place, case.raised_at] if resized else [layer_at]
+    change_at = [resized[0].place, case.raised_at] if resized else [*_padded_at(network), layer_at]
     if (division := strides.divisor(case, found, found.given_stride)) and division.used_at:
         where = case.where(division.used_at)
         notes.append(f"the targets' size is divided by {found.given_stride} at {where}")
@@ -99,6 +100,12 @@ def _into_patches(case: Case) -> Diagnosis | None:
                 repairs=coarser.repairs if coarser.place and step.size.written else (),
             )
     return None
+
+
+def _padded_at(trail: Trail) -> list[Place | None]:
+    """Where the borders that were joined to a grid got their size."""
+    parts = map(follow, trail.last.parts if trail.last and trail.ending == "joined" else ())
+    return [step.op.place for part in parts for step in part.having("cut")[:1]]
 
 
 def _works(found: Grids, size: int) -> bool:

@@ -130,7 +130,7 @@ def _in_dataset(case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...]) -
         samples = datasets.in_order(datasets.sample(row, _text(bad)) for row, bad in rows if bad)
         return samples, sorted(seen.union(*(bad for _, bad in rows))), tested.complete
     hits = {}
-    for key in dataset.keys:
+    for key in (key for key in dataset.keys if _may_hold(case, key, ids)):
         rows = [(row, f.ids.outside(limit, allowed)) for row, f in dataset.fields(key) if f.ids]
         if any(seen.intersection(bad) for _, bad in rows):
             hits[key] = [(row, bad) for row, bad in rows if bad]
@@ -141,7 +141,15 @@ def _in_dataset(case: Case, ids: Tensor, limit: int, allowed: tuple[int, ...]) -
         return samples, sorted(seen.union(*(bad for _, bad in hits[key]))), dataset.complete
     if dataset.failed:
         return offenders.that_failed(case), sorted(seen), dataset.complete
+    if case.tested and case.tested.rows:  # the trials name them
+        return [], sorted(seen), case.tested.complete
     return _in_arrays(case, ids, limit, allowed, seen)
+
+
+def _may_hold(case: Case, key: str, ids: Tensor) -> bool:
+    """A field with larger numbers in this batch than the operation got does not hold its ids."""
+    own = (field.ids for row in case.batch.rows if (field := row.field(key)))
+    return key == ids.source or not ids.ids or all(i.high <= ids.ids.high for i in own if i)
 
 
 def _in_arrays(

@@ -66,9 +66,12 @@ def feeding(case: Case, tensor: Tensor) -> Place | None:
     if _is_in_a_container(case, tensor):
         return definition_of(case, tensor)
     flowing = case.flow_of(tensor) if case.text(tensor) else ()
-    written = (item.place for item in flowing if not _is_passed_on(case, item))
-    traced = (op.at[0] for op in operations(tensor) if op.at and op.kind != "copy")
-    return next((p for p in itertools.chain(written, traced) if p != case.raised_at), None)
+    lines = (item.place for item in flowing if not _is_passed_on(case, item))
+    written = next((place for place in lines if place != case.raised_at), None)
+    traced = (op.at for op in operations(tensor) if op.at and op.kind != "copy")
+    made_at = next((stack for stack in traced if stack[0] != case.raised_at), ())
+    is_only_a_caller = written is None or written in made_at[1:]
+    return made_at[0] if made_at and is_only_a_caller else written
 
 
 def taking(case: Case, tensor: Tensor) -> Place | None:

@@ -35,9 +35,9 @@ _OF_LAYOUT = ("axis-order", "merged-axes", "input-mismatch", "target-shape")
 def ranked(case: Case, answers: Sequence[Answer]) -> list[Answer]:
     judged = [(name, _unless_ruled_out(case, name, found), found) for name, found in answers]
     judged.sort(key=lambda row: (row[0] in _LAST_RESORTS, row[1] is not row[2]))
-    found = [(name, kept) for name, kept, _ in judged]
-    is_of_the_code = bool(found) and found[0][0] in (*_OF_THE_CODE, _UNEXPLAINED)
     has_offenders = case.tested is not None and bool(case.tested.rows)
+    found = [(name, kept) for name, kept, own in judged if kept is own or not has_offenders]
+    is_of_the_code = bool(found) and found[0][0] in (*_OF_THE_CODE, _UNEXPLAINED)
     if (
         not found
         or found[0][1].samples
@@ -59,7 +59,9 @@ def _unless_ruled_out(case: Case, name: str, found: Diagnosis) -> Diagnosis:
     op = case.op
     if op is None or name not in _OF_THE_CODE or found.samples or not found.repairs:
         return found
-    if not all(_changes_the_model(r) and passed_steps.rule_out(case, r, op) for r in found.repairs):
+    if not all(
+        _changes_the_model(case, r) and passed_steps.rule_out(case, r, op) for r in found.repairs
+    ):
         return found
     data = [places.data_origin(case, tensor) for tensor in case.inputs[:1]]
     return replace(
@@ -74,7 +76,9 @@ def _unless_ruled_out(case: Case, name: str, found: Diagnosis) -> Diagnosis:
     )
 
 
-def _changes_the_model(repair: repairs.Repair) -> bool:
+def _changes_the_model(case: Case, repair: repairs.Repair) -> bool:
+    if isinstance(repair, repairs.KeepBatchAxis):  # which changes nothing for a batch of one
+        return case.tested is not None and bool(case.tested.rows)
     if isinstance(repair, MOVES):
         return repair.tensor.learned
     return isinstance(repair, (repairs.SetSize, repairs.SetFlag, repairs.ChangeAxis))

@@ -20,7 +20,7 @@ from dryfit.evidence.attributes import Join, LayerCall, Loss, Permute, Reduce, R
 from dryfit.evidence.graph import Op, Place, Shape, Tensor
 from dryfit.lineage import shapes
 from dryfit.lineage.axes import Axis, follow
-from dryfit.lineage.history import ancestors
+from dryfit.lineage.history import ancestors, is_displaced
 from dryfit.lineage.replay import Replay, broadcast, giving, is_repeat, product, with_shapes
 from dryfit.wording import shape_text
 
@@ -225,6 +225,7 @@ def _oddness(case: Case, repair: _Insertion, user: Op) -> tuple[bool, ...]:
         bool(order) and made_by == "permute",
         isinstance(repair, repairs.AddAxis),
         not (order and made_by == "reshape"),
+        not (order and is_displaced(tensor)),
     )
 
 

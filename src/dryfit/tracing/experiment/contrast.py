@@ -100,6 +100,8 @@ class Norm:
 
 def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
     """A list of words or numbers is one leaf, whatever its length."""
+    if hasattr(type(value), "to_dict"):  # a graph of PyG, or a row of pandas
+        value = value.to_dict()
     return arrays.leaves(
         value, key, lambda v: type(v) is list and all(type(i) is str for i in v[:1] + v[-1:])
     )
