@@ -67,12 +67,16 @@ class Case:
         ran = _layers(ops)
         return not ran or _layers([self.op, *operations(*self.inputs)]) <= ran
 
-    def twins_of(self, op: Op) -> list[Op] | None:
-        """The same operation of the same line in the steps that passed; None if none was traced."""
+    def twins_of(self, op: Op, *, by_layer: bool = False) -> list[Op] | None:
+        """The same operation in the steps that passed; None if none was traced.
+
+        It is that of the same line, or with `by_layer` of the same layer wherever it was called.
+        """
         ops = [tensor.op for trace in self.passed for tensor in trace.outputs if tensor.op]
-        own = op.at[:1], op.name, layer_key(op)
-        is_traced = op.at and op.kind != "assign" and any(other.at for other in ops)
-        return [o for o in ops if (o.at[:1], o.name, layer_key(o)) == own] if is_traced else None
+        if not op.at or op.kind == "assign" or not any(other.at for other in ops):
+            return None
+        alike = (o for o in ops if (o.name, layer_key(o)) == (op.name, layer_key(op)))
+        return [o for o in alike if o.at[:1] == op.at[:1] or (by_layer and op.is_built_in)]
 
     @property
     def has_passed(self) -> bool:

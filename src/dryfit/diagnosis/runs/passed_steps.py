@@ -13,16 +13,11 @@ def rule_out(case: Case, repair: repairs.Repair, op: Op) -> bool:
     """Whether a repair of an operation would change the shapes with which it has passed."""
     if not case.follows_a_step:
         return False
-    twins = case.twins_of(op)
+    # Axes are moved where a layer is called, and all else is changed where it is built.
+    twins = case.twins_of(op, by_layer=not isinstance(repair, MOVES))
     if twins is None or not isinstance(repair, repairs.Permute) or repair.tensor not in op.inputs:
         return twins != []
     # Two axes that had the same size until now may have been in the wrong order all along.
-    given = (
-        tensor.shape
-        for twin in twins
-        for tensor in twin.inputs[op.inputs.index(repair.tensor) :][:1]
-    )
-    return any(
-        len(shape) != len(repair.order) or shape != tuple(shape[n] for n in repair.order)
-        for shape in given
-    )
+    index, order = op.inputs.index(repair.tensor), repair.order
+    given = (tensor.shape for twin in twins for tensor in twin.inputs[index : index + 1])
+    return any(len(s) != len(order) or s != tuple(s[n] for n in order) for s in given)

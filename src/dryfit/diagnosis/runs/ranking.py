@@ -35,16 +35,9 @@ _OF_LAYOUT = ("axis-order", "merged-axes", "input-mismatch", "target-shape")
 def ranked(case: Case, answers: Sequence[Answer]) -> list[Answer]:
     judged = [(name, _unless_ruled_out(case, name, found), found) for name, found in answers]
     judged.sort(key=lambda row: (row[0] in _LAST_RESORTS, row[1] is not row[2]))
-    has_offenders = case.tested is not None and bool(case.tested.rows)
-    found = [(name, kept) for name, kept, own in judged if kept is own or not has_offenders]
-    is_of_the_code = bool(found) and found[0][0] in (*_OF_THE_CODE, _UNEXPLAINED)
-    if (
-        not found
-        or found[0][1].samples
-        or has_offenders
-        or (case.follows_a_step and not is_of_the_code)
-    ):
-        return found  # the other samples or steps have settled it
+    found = [(name, kept) for name, kept, own in judged if kept is own or not _has_offenders(case)]
+    if not found or _is_settled(case, *found[0]):
+        return found
     best = found[0] if case.follows_a_step else (found[0][0], _beside_its_rivals(found))
     try:
         best = _with_edits(case, best, variants.of(case))
@@ -52,6 +45,16 @@ def ranked(case: Case, answers: Sequence[Answer]) -> list[Answer]:
         show_if_debugging()
         case.troubles.append(f"dryfit failed at trying other axes ({error!r})")
     return [best, *found[best[0] == found[0][0] :]]
+
+
+def _has_offenders(case: Case) -> bool:
+    return case.tested is not None and bool(case.tested.rows)
+
+
+def _is_settled(case: Case, name: str, found: Diagnosis) -> bool:
+    """By the other samples, or by the other steps."""
+    is_of_the_data = case.follows_a_step and name not in (*_OF_THE_CODE, _UNEXPLAINED)
+    return bool(found.samples) or _has_offenders(case) or is_of_the_data
 
 
 def _unless_ruled_out(case: Case, name: str, found: Diagnosis) -> Diagnosis:
@@ -78,7 +81,7 @@ def _unless_ruled_out(case: Case, name: str, found: Diagnosis) -> Diagnosis:
 
 def _changes_the_model(case: Case, repair: repairs.Repair) -> bool:
     if isinstance(repair, repairs.KeepBatchAxis):  # which changes nothing for a batch of one
-        return case.tested is not None and bool(case.tested.rows)
+        return _has_offenders(case)
     if isinstance(repair, MOVES):
         return repair.tensor.learned
     return isinstance(repair, (repairs.SetSize, repairs.SetFlag, repairs.ChangeAxis))
@@ -113,7 +116,7 @@ def _with_edits(case: Case, answer: Answer, edits: Sequence[Variant]) -> Answer:
         return cause, replace(
             found, message=message, help=advice, change_at=change_at, alternatives=others
         )
-    if edit.is_strong and not _is_sure(found):
+    if (edit.is_strong or (is_a_move and case.follows_a_step)) and not _is_sure(found):
         return name, replace(found, help=f"{advice}, or {found.help}", change_at=[*lines, *own])
     is_news = not is_a_move and (edit.op.kind != "window" or _is_unusual(edit.op))
     help = f"{found.help.rstrip('.')}. Or {advice}." if is_news else found.help
