@@ -18,6 +18,7 @@ from dryfit.fixing.documents import Splice, spliced
 from dryfit.fixing.draft import Draft
 from dryfit.fixing.writers import write
 
+_OF_THE_DATA = ("odd-sample", "ragged-batch", "unpaired-data", "empty-sample", "lossy-mask")
 _WIDTHS = ("made", "data", "declared", "parameter")
 
 
@@ -26,23 +27,33 @@ def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
     case, diagnosis = first.case, first.diagnosis
     own = list(_written(diagnosis.repairs, case))
     # Where the data is wrong, any other edit would only bend the model until the error stops.
-    if diagnosis.samples or first.cause.name == "unpaired-data" or not case.failure.error:
+    if diagnosis.samples or first.cause.name in _OF_THE_DATA or not case.failure.error:
         yield from ((first, change) for change in own)
         return
-    found = variants.of(case)
-    strong, weak = ([v.repair for v in found if v.is_strong is wanted] for wanted in (True, False))
-    safe = own if own and not own[0].assumes and not case.follows_a_step else []
-    if safe:  # an axis of one that is put right where it is made moves no values either
-        exact = (v.repair for v in found if v.is_strong and v.op.kind == "reshape")
-        yield from ((first, replace(change, assumes="")) for change in _written(exact, case))
-    for change in (*safe, *_written(strong, case), *own[len(safe) :], *_written(weak, case)):
-        yield first, change
+    yield from ((first, change) for change in _with_variants(own, case))
     # So would a lesser cause's, where the right repair is known but could not be written.
     rivals = ranked(case) if own or not diagnosis.repairs else ()
     for other in (rival for rival in rivals if rival.cause is not first.cause):
         guess = f"the cause is {other.cause.name}, and not {first.cause.name}"
         for change in _written(other.diagnosis.repairs, case):
             yield other, replace(change, assumes=change.assumes or guess)
+
+
+def _with_variants(own: list[Change], case: Case) -> Iterator[Change]:
+    """A strong variant goes before a guess. Beside a safe repair, it shows a second reading."""
+    found = variants.of(case)
+    strong = [variant for variant in found if variant.is_strong]
+    if own and not own[0].assumes and not case.follows_a_step:
+        # An axis of one that is put right where it is made moves no values either.
+        exact = [v.repair for v in strong if v.op.kind == "reshape"]
+        yield from (replace(change, assumes="") for change in _written(exact, case))
+        rival = next((v for v in strong if v.op.kind in ("join", "reduce")), None)
+        guess = f"the axes are as they were meant; if not, {rival.advice}" if rival else ""
+        yield from (replace(change, assumes=change.assumes or guess) for change in own)
+        own = []
+    yield from _written((variant.repair for variant in strong), case)
+    yield from own
+    yield from _written((variant.repair for variant in found[len(strong) :]), case)
 
 
 def _written(repairs: Iterable[Repair], case: Case) -> Iterator[Change]:

@@ -114,7 +114,12 @@ def _with_edits(case: Case, answer: Answer, edits: Sequence[Variant]) -> Answer:
         message = found.message if name == _UNEXPLAINED else _both_operands(case)
         change_at = [*lines, *own]
         return cause, replace(
-            found, message=message, help=advice, change_at=change_at, alternatives=others
+            found,
+            message=message,
+            help=advice,
+            change_at=change_at,
+            alternatives=others,
+            repairs=[*found.repairs, edit.repair],
         )
     if (edit.is_strong or (is_a_move and case.follows_a_step)) and not _is_sure(found):
         return name, replace(found, help=f"{advice}, or {found.help}", change_at=[*lines, *own])
