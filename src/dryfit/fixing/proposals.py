@@ -26,13 +26,14 @@ def changes_for(first: Candidate) -> Iterator[tuple[Candidate, Change]]:
     """The repairs of the likeliest cause, the variants that fit, and then the other causes'."""
     case, diagnosis = first.case, first.diagnosis
     own = list(_written(diagnosis.repairs, case))
-    # Where the data is wrong, any other edit would only bend the model until the error stops.
-    if diagnosis.samples or first.cause.name in _OF_THE_DATA or not case.failure.error:
+    # Where samples are wrong, any other edit would only bend the model until the error stops.
+    if diagnosis.samples or not case.failure.error:
         yield from ((first, change) for change in own)
         return
     yield from ((first, change) for change in _with_variants(own, case))
-    # So would a lesser cause's, where the right repair is known but could not be written.
-    rivals = ranked(case) if own or not diagnosis.repairs else ()
+    # So would a lesser cause's, where the right repair is known or lies in the data.
+    is_known = first.cause.name in _OF_THE_DATA or (diagnosis.repairs and not own)
+    rivals = [] if is_known else ranked(case)
     for other in (rival for rival in rivals if rival.cause is not first.cause):
         guess = f"the cause is {other.cause.name}, and not {first.cause.name}"
         for change in _written(other.diagnosis.repairs, case):

@@ -194,6 +194,10 @@ def _axis_by_axis(tensor: Tensor, old: Op, op: Op) -> Shape:
         return (*shape[:-1], *tensor.shape[-1:])
     if old.kind == "lookup" and len(old.inputs) == 1:
         return (*shape, *tensor.shape[len(before) :])
+    if old.name in ("repeat", "tile"):  # they take an input with fewer axes too
+        rank = max(tensor.ndim, len(shape))
+        sizes = (((1,) * rank + one)[-rank:] for one in (shape, before, tensor.shape))
+        return tuple(size * after // was for size, was, after in zip(*sizes, strict=True))
     is_index = old.kind == "index" and len(shape) > len(before)
     if not is_index and [t.ndim for t in op.inputs] != [t.ndim for t in old.inputs]:
         raise _Refused
@@ -214,7 +218,7 @@ def _size_after(step: AxisStep, op: Op) -> int:
         return min(size, step.asked)
     if step.relation == "windowed" and not op.get(Spatial).transposed:
         return shapes.after_window(size, op.get(Spatial), step.position)
-    is_scaled = step.relation in ("scaled", "windowed") or op.name in ("repeat", "tile")
+    is_scaled = step.relation in ("scaled", "windowed")
     return size * step.after.size // was if is_scaled else size + step.after.size - was
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from dryfit.diagnosis import advice, repairs, words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import datasets, offenders, places
+from dryfit.diagnosis.runs import datasets, offenders, places, restructuring
 from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.data import Field, Row
 from dryfit.evidence.graph import Tensor
@@ -150,7 +150,9 @@ def _for_counts(case: Case, short: Tensor, long: Tensor) -> Diagnosis:
         help,
         [cause and cause.place, *(places.definition_of(case, t) for t in (short, long))],
         notes,
-        repairs=[repairs.KeepLastBatch(cause.place)] if cause else (),
+        repairs=[repairs.KeepLastBatch(cause.place)]
+        if cause
+        else [*restructuring.other_axes(case, ())],
     )
 
 

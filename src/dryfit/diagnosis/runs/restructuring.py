@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from dryfit.evidence.graph import ANY, Layer, Op, Place, Shape, Tensor
 from dryfit.lineage import history, shapes
 from dryfit.lineage.axes import Axis, Trail, follow
 
+_MOST_NODES = 40
 _DTYPE_RATIOS = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
 
 
@@ -188,8 +190,9 @@ def other_axes(case: Case, set_at: Iterable[Place | None]) -> Iterator[Repair]:
     """For operands with no trace to replay, as NumPy's: on the lines that compute them."""
     if case.mismatch is not None and any(tensor.op for tensor in case.inputs):
         return iter(())
-    made_at = (places.definition_of(case, tensor) for tensor in case.inputs[:2])
-    lines, guess = (*set_at, case.raised_at, *made_at), "the wrong axis was named there"
+    flows = (itertools.islice(case.flow_of(tensor), _MOST_NODES) for tensor in case.inputs[:2])
+    lines = (*set_at, case.raised_at, *(item.place for flow in flows for item in flow))
+    guess = "the wrong axis was named there"
     return (repairs.ChangeAxis(at, assumes=guess) for at in dict.fromkeys(filter(None, lines)))
 
 

@@ -159,7 +159,7 @@ def _insertions(case: Case, replay: Replay) -> Iterator[Variant]:
         old, new, name = shape_text(repair.tensor.shape), shape_text(shape), words.operation(op)
         verb = "transpose" if isinstance(repair, repairs.Permute) else "bring"
         guess = replace(repair, assumes=f"{name} is meant to get {new}, and not {old}")
-        is_strong = verb == "transpose" and replay.failing.kind == "contract"
+        is_strong = verb == "transpose" and replay.failing.kind in ("contract", "window")
         yield Variant(op, op.at[0], guess, f"{verb} {old} to {new} before {name}", is_strong)
 
 
