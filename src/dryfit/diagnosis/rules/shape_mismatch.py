@@ -10,8 +10,9 @@ from collections import Counter
 
 from dryfit.diagnosis import words
 from dryfit.diagnosis.rule import Diagnosis
-from dryfit.diagnosis.runs import offenders, places, restructuring, tested
+from dryfit.diagnosis.runs import measures, offenders, places, remedies, restructuring, tested
 from dryfit.diagnosis.runs.case import Case
+from dryfit.diagnosis.runs.remedies import Remedy
 from dryfit.evidence import messages
 from dryfit.evidence.graph import Place
 from dryfit.wording import shape_text
@@ -51,23 +52,11 @@ def explain(case: Case) -> Diagnosis | None:
         notes.append(f"the check that raised is {check}")
     is_of_samples = bool(case.tested and case.tested.rows) and case.failure.stage != "sample"
     failed = offenders.that_failed(case) if case.failure.stage == "sample" else []
-    help, first = _OF_SAMPLES if is_of_samples else _OF_SHAPES, None
-    if (cap := tested.common_cap(case)) and (first := cap.place):
-        help = _OF_A_CAP.format(cap.name, case.where(first), cap.value)
-    elif _is_of_weights_alone(case) and (first := case.lines.weight_swap):
-        help = _OF_WEIGHTS
-    elif cut := next(
-        (
-            side.clipped
-            for side, other in case.sides()
-            if side.clipped and side.clipped.asked == other.size
-        ),
-        None,
-    ):
-        help = _OF_A_SLICE.format(cut.asked, cut.after.size)
-    elif op and op.inputs and mismatch is None and (count := messages.parts_expected(message)):
+    if op and op.inputs and mismatch is None and (count := messages.parts_expected(message)):
         given = shape_text(op.inputs[0].shape)
         notes.append(f"{words.operation(op)} does not cut {given} into {count} parts")
+    sizes = _stated_sizes(case)
+    help, first = _advice(case, sizes) or (_OF_SAMPLES if is_of_samples else _OF_SHAPES, None)
     return Diagnosis(
         message[:300],
         help,
@@ -78,6 +67,7 @@ def explain(case: Case) -> Diagnosis | None:
             case.raised_at,
             *set_at[:1],
             *made_at,
+            *(remedy.place for remedy in sizes),
         ],
         [*notes, places.library_note(case, op) if op else None],
         failed if len(failed) < len(case.dataset.rows) else [],
@@ -88,6 +78,30 @@ def explain(case: Case) -> Diagnosis | None:
             *restructuring.other_sizes(case),
         ],
     )
+
+
+def _advice(case: Case, sizes: list[Remedy]) -> tuple[str, Place | None] | None:
+    """With the line to change, where that is surely not the one that failed."""
+    if (cap := tested.common_cap(case)) and cap.place:
+        return _OF_A_CAP.format(cap.name, case.where(cap.place), cap.value), cap.place
+    if _is_of_weights_alone(case) and case.lines.weight_swap:
+        return _OF_WEIGHTS, case.lines.weight_swap
+    for side, other in case.sides():
+        if side.clipped and side.clipped.asked == other.size:
+            return _OF_A_SLICE.format(other.size, side.clipped.after.size), None
+    if not sizes:
+        return None
+    return ", or ".join(remedy.help for remedy in sizes), sizes[0].place if case.scored else None
+
+
+def _stated_sizes(case: Case) -> list[Remedy]:
+    """How each side could be given the other's size, the model's side first."""
+    if len(case.pairs) != 1 or case.follows_a_step:
+        return []
+    sides = sorted(case.sides(), key=lambda pair: not pair[0].tensor.learned)
+    sized = ([measures.of_trail(case, trail) for trail in pair] for pair in sides)
+    found = (remedies.resize(case, own, other.size) for own, other in sized)
+    return [remedy for remedy in found if remedy.repairs]
 
 
 def _set_at(case: Case) -> list[Place | None]:

@@ -54,7 +54,8 @@ def explain(case: Case) -> Diagnosis | None:
         notes.append(f"{name} turns {culprit.before.size} into {culprit.after.size}")
     layer_at = culprit.op.place if culprit else None
     change_at = [resized[0].place, case.raised_at] if resized else [*_padded_at(network), layer_at]
-    if (division := strides.divisor(case, found, found.given_stride)) and division.used_at:
+    division = strides.divisor(case, found, found.given_stride) if deepest > 1 else None
+    if division and division.used_at:
         where = case.where(division.used_at)
         notes.append(f"the targets' size is divided by {found.given_stride} at {where}")
         change_at.append(division.used_at)

@@ -19,7 +19,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.attributes import Join, LayerCall, Loss, Permute, Reduce, Reshape, Spatial
 from dryfit.evidence.graph import Op, Place, Shape, Tensor
 from dryfit.lineage import shapes
-from dryfit.lineage.axes import Axis, follow
+from dryfit.lineage.axes import Axis, Trail, follow
 from dryfit.lineage.history import ancestors, is_displaced
 from dryfit.lineage.replay import Replay, broadcast, giving, is_repeat, product, with_shapes
 from dryfit.wording import shape_text
@@ -74,7 +74,7 @@ def _unbatched(_: Case, replay: Replay) -> Iterator[Variant]:
 def _other_axes(case: Case, replay: Replay) -> Iterator[Variant]:
     for op, result in _operations(replay):
         name, rank = words.operation(op), op.inputs[0].ndim
-        if op is case.op and any(side.having("windowed") for side, _ in case.sides()):
+        if op is case.op and any(_is_a_grid(side) for side, _ in case.sides()):
             continue  # two grids that differ can always be joined end to end
         for axis, edit in _along_each_axis(op, result) if op.library is None else ():
             operands = replay.operands(op, edit)
@@ -93,6 +93,12 @@ def _other_axes(case: Case, replay: Replay) -> Iterator[Variant]:
                     op, "keepdims", "True", assumes=f"{name} should keep its axis"
                 )
                 yield Variant(op, op.place, keeping, f"have {name} keep its axis", is_strong=True)
+
+
+def _is_a_grid(trail: Trail) -> bool:
+    """Unless a slice has since given it a size that the code states."""
+    latest = next((step for step in trail.steps if step.changes_size), None)
+    return bool(trail.having("windowed")) and not (latest and latest.op.kind == "index")
 
 
 def _along_each_axis(op: Op, result: Tensor | None) -> Iterator[tuple[int, _Edit]]:

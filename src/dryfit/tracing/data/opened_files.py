@@ -19,11 +19,11 @@ from dryfit.tracing import frames
 _MOST_RECENT, _FEW_RECENT = 200_000, 4096
 _MOST_SETTINGS = 30
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
-# Settings in a cache are a copy of someone else's, and are never to be edited.
 _DOWNLOADED = re.compile(
     r"/(models|datasets|spaces)--[^/]+/"
     r"|/(\.cache/(huggingface|kagglehub|modelscope)|transformers_modules|torch/hub|\.keras)/"
 )
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 _STREAMED = (".csv", ".tsv", ".jsonl", ".ndjson")
 _TABLES = (*_STREAMED, ".json", ".txt")
 _NOT_DATA = (".py", ".pyc", ".so", ".pyd", ".dll", ".pth", ".lock", ".journal", ".ttf")
@@ -116,7 +116,7 @@ class OpenedFiles:
         return self._folder + name
 
     def _note_settings(self, name: str) -> None:
-        if len(self.settings) < _MOST_SETTINGS and not _DOWNLOADED.search(name):
+        if len(self.settings) < _MOST_SETTINGS and not _is_not_to_edit(name):
             self.settings[name] = None
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -133,3 +133,10 @@ class OpenedFiles:
                 self._seen.add(hash(slashed(os.path.abspath(os.fsdecode(path)))))
         except (OSError, ValueError, TypeError):
             return  # raising here would fail the script's own `open`
+
+
+def _is_not_to_edit(settings: str) -> bool:
+    """Those in a cache are a copy of someone else's, and those of a checkpoint fit its weights."""
+    folder, _, name = settings.rpartition("/")
+    weights = (f"{folder}/{file}" for file in _WEIGHTS if name == "config.json")
+    return bool(_DOWNLOADED.search(settings)) or any(map(os.path.exists, weights))
