@@ -9,7 +9,10 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import warm
+
 COMMAND = [sys.executable, "-m", "dryfit"]
+MAIN = ["from dryfit.cli import main; main()"]
 STARTUP = Path(__file__).with_name("startup")
 # Keras imports these if they are installed, which takes as long as TensorFlow itself. Beside each
 # stand the words that show that a program needs it.
@@ -94,20 +97,20 @@ def write(folder, source):
     return source
 
 
-def check(folder, source, *options, args=(), env=None, command=COMMAND, **budget):
-    """Other keywords set fields of the check's `Budget`, as in `grace=1`."""
+def check(folder, source, *options, args=(), env=None, main=MAIN, cold=False, **budget):
+    """`main` is the command's code and first arguments. See `warm.py` for what is not `cold`.
+
+    Other keywords set fields of the check's `Budget`, as in `grace=1`.
+    """
     source = write(folder, source)
     report = folder.with_name(folder.name + ".json")
     extra = {"DRYFIT_BUDGET": json.dumps({k: v for k, v in budget.items() if v is not None})}
-    done = subprocess.run(
-        [*command, "check", "--report", report, *options, "train.py", *args],
-        cwd=folder,
-        env=environment_for(folder, **extra, **(env or {})),
-        input="",
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
+    words = [*main, "check", "--report", report, *options, "train.py", *args]
+    if not cold and (frameworks := warm.frameworks_of(source)):
+        env = environment_for(folder, **extra, **(env or {}))
+        done = warm.run(frameworks, words, folder, env)
+    else:
+        done = python(folder, "-c", *words, **extra, **(env or {}))
     return _result(done, report, source)
 
 

@@ -28,9 +28,10 @@ def test_a_wheel_works_in_a_new_environment_with_no_deep_learning_framework(tmp_
     def run(*words, **options):
         return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, **options)
 
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT, check=True)
-    run(sys.executable, "-m", "venv", "env", check=True)
-    run(tmp_path / "env/bin/pip", "install", "numpy", *tmp_path.glob("*.whl"), check=True)
+    uv = [sys.executable, "-m", "uv"]
+    run(*uv, "build", "--wheel", "--out-dir", tmp_path, ROOT, check=True)
+    run(*uv, "venv", "--python", sys.executable, "env", check=True)
+    run(*uv, "pip", "install", "--python", "env", "numpy", *tmp_path.glob("*.whl"), check=True)
     (tmp_path / "train.py").write_text(CAUSES["reshape-size"].faulty)
     done = run(tmp_path / "env/bin/dryfit", "check", "train.py")
     assert (done.returncode, done.stdout[:19]) == (1, "error[reshape-size]")

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -25,9 +24,9 @@ def record(folder, source, *, env=None, **budget):
     """The real check's result, and its recording."""
     program, kept = digest(folder), folder.with_name(folder.name + ".journals")
     env = {"PYTHONHASHSEED": "0", "TEST_SEEDED": "1", **(env or {})}
-    spy = [sys.executable, HERE / "spy.py", kept]
+    spy = [(HERE / "spy.py").read_text(), kept]
     budget = PATIENT | {name: seconds for name, seconds in budget.items() if seconds is not None}
-    result = running.check(folder, source, env=env, command=spy, **budget)
+    result = running.check(folder, source, env=env, main=spy, **budget)
     attempts = json.loads(without_paths(kept.read_text(), folder))
     return result, Recording.of(program, [_compact(**attempt) for attempt in attempts])
 
