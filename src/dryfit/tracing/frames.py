@@ -98,6 +98,11 @@ def locate(frames: Iterable[tuple[FrameType, int]]) -> tuple[Stack, Library | No
     return tuple(places), library
 
 
+def origin_of(error: BaseException) -> object:
+    """Equal for two errors of one type that were raised at the same place."""
+    return type(error), locate((frame, line) for frame, line, _ in frames_of(error))
+
+
 def user_stack(frame: FrameType | None = None) -> Stack:
     return locate(callers(frame or sys._getframe(1)))[0]
 

@@ -85,7 +85,7 @@ class Fetching:
             with self._session.recorder.paused():
                 samples = self._samples(fetcher, index, proxy, fetched)
                 fetched.stage = "batching"
-                fetched.batch = proxy.collate(samples)
+                fetched.batch = self._read(proxy.collate, samples)
         except StopIteration:
             raise
         except Exception as error:
@@ -168,7 +168,7 @@ class Fetching:
             try:
                 read(key)
             except Exception as second:
-                if type(second) is type(first):
+                if frames.origin_of(second) == frames.origin_of(first):
                     raise
         raise first  # it came of a random draw, or of state that the first try changed
 

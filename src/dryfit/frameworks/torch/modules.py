@@ -122,7 +122,7 @@ class Modules:
             output = call()
         except Exception as second:
             # The first call may have changed its inputs, and so have caused another error.
-            step.guessed = guessed_before or _origin(second) != _origin(first)
+            step.guessed = guessed_before or frames.origin_of(second) != frames.origin_of(first)
             raise
         finally:
             self._hollow.active = True
@@ -190,11 +190,6 @@ def _traits(kind: type) -> tuple[bool, bool]:
     home = kind.__module__
     is_whole = issubclass(kind, translate.WHOLE_LAYERS) and home.startswith("torch.nn.")
     return home.startswith("keras."), is_whole
-
-
-def _origin(error: Exception) -> object:
-    where = frames.locate((frame, line) for frame, line, _ in frames.frames_of(error))
-    return type(error), where
 
 
 def _random_state() -> Callable[[], None]:

@@ -64,6 +64,13 @@ def values_of(array: Any) -> Any:
     return values if values.dtype.kind in "iufb" else None
 
 
+def without_repeats(values: Any) -> Any:
+    """One row of each axis along which a PyTorch tensor was expanded, as an index often is."""
+    if not hasattr(values, "stride") or all(strides := values.stride()):
+        return values
+    return values[tuple(slice(None if stride else 1) for stride in strides)]
+
+
 def ids_of(array: Any) -> Ids | None:
     """The range of its values if all are whole numbers, as floats that hold class ids are."""
     span = span_of(array, dtype_of(array))
@@ -77,6 +84,7 @@ def span_of(array: Any, dtype: str) -> Span | None:
     if values is None or 0 in values.shape:
         return None
     try:
+        values = without_repeats(values)
         if math.prod(values.shape) <= _LONGEST_AS_LIST:
             numbers = values.reshape(-1).tolist()
             whole = [*map(int, numbers)]

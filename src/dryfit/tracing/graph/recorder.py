@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dryfit.evidence.attributes import NO_ATTRS, Attrs
 from dryfit.evidence.graph import Layer, Op, OpKind, Shape, Stack, Tensor
+from dryfit.patching.briefly import Briefly
 from dryfit.tracing import frames
 from dryfit.tracing.data.feeds import Delivery
 from dryfit.tracing.graph import arrays
@@ -67,21 +68,11 @@ class Recorder:
         self.end_step: Callable[[], None] = lambda: None
         self._past_frames: Iterable[tuple[Any, int]] | None = None
 
-    @contextmanager
-    def paused(self, paused: bool = True) -> Iterator[None]:
-        before, self.thread.paused = self.thread.paused, paused
-        try:
-            yield
-        finally:
-            self.thread.paused = before
+    def paused(self, paused: bool = True) -> Briefly:
+        return Briefly(self.thread, "paused", paused)
 
-    @contextmanager
-    def activated(self, active: bool = True) -> Iterator[None]:
-        before, self.active = self.active, self.active or active
-        try:
-            yield
-        finally:
-            self.active = before
+    def activated(self, active: bool = True) -> Briefly:
+        return Briefly(self, "active", self.active or active)
 
     @contextmanager
     def whole_layer(self) -> Iterator[None]:
@@ -101,23 +92,13 @@ class Recorder:
         finally:
             self.thread.layers.pop()
 
-    @contextmanager
-    def as_if_from(self, past_frames: Iterable[tuple[Any, int]]) -> Iterator[None]:
+    def as_if_from(self, past_frames: Iterable[tuple[Any, int]]) -> Briefly:
         """Record one operation that ran earlier, under these frames."""
-        self._past_frames = past_frames
-        try:
-            yield
-        finally:
-            self._past_frames = None
+        return Briefly(self, "_past_frames", past_frames)
 
-    @contextmanager
-    def standing_in(self, values: Sequence[Any]) -> Iterator[None]:
-        before = self.thread.stand_ins
-        self.thread.stand_ins = [*filter(None, map(self.known, values))] or before
-        try:
-            yield
-        finally:
-            self.thread.stand_ins = before
+    def standing_in(self, values: Sequence[Any]) -> Briefly:
+        known = [*filter(None, map(self.known, values))]
+        return Briefly(self.thread, "stand_ins", known or self.thread.stand_ins)
 
     def known(self, array: Any) -> Tracked | None:
         return self._entries.get(array)

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from dryfit.frameworks.torch.hollow import marks, private
+from dryfit.tracing.graph.arrays import without_repeats
 
 Check = Callable[..., bool]
 
@@ -20,7 +21,7 @@ def _lies_within(values: Any, low: float, high: float) -> bool:
     if not values.numel():
         return True
     marks.fill(values)
-    least, most = torch.aminmax(values)
+    least, most = torch.aminmax(without_repeats(values))
     return bool(low <= least.item() and most.item() <= high)
 
 

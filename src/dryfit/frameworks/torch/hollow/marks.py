@@ -113,14 +113,17 @@ def _pool(length: int, dtype: Any, device: Any) -> Any:
     return Outline((length,), (1,), dtype, device).make(POOLED)
 
 
-def fill(tensor: Any) -> None:
-    """Floats lie between 0 and 1, where logarithms, roots and probabilities are all at home."""
+def fill(tensor: Any) -> int:
+    """Returns the mark that it had."""
     mark = mark_of(tensor)
-    if mark < EMPTY or mark == POOLED_AND_FILLED:
-        return
+    if EMPTY <= mark != POOLED_AND_FILLED and not tensor.untyped_storage().dryfit_in_arena:
+        _fill(tensor, mark)
+    return mark
+
+
+def _fill(tensor: Any, mark: int) -> None:
+    """Floats lie between 0 and 1, where logarithms, roots and probabilities are all at home."""
     storage = tensor.untyped_storage()
-    if storage.dryfit_in_arena:
-        return
     storage.dryfit_mark = POOLED_AND_FILLED if mark == POOLED else DERIVED
     with private.unobserved():
         flat = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)

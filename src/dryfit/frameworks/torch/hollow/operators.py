@@ -161,13 +161,12 @@ def holds_positions(tensor: Any) -> bool:
 
 def compute(function: Any, args: Any, kwargs: Any, tensors: list[Any], written: list[Any]) -> Any:
     """Run it for real, on stand-in values, and mark what comes of it."""
-    for tensor in tensors:
-        marks.fill(tensor)
+    exact = [tensor for tensor in tensors if marks.fill(tensor) == EXACT]
     result = function(*args, **kwargs)
     for tensor in written:
         marks.mark_derived(tensor)
-    for made in tensors_in((result,)):
-        if not any(private.share_memory(made, tensor) for tensor in tensors):
+    for made in (result,) if type(result) is torch.Tensor else tensors_in((result,)):
+        if not (exact and any(private.share_memory(made, tensor) for tensor in exact)):
             marks.mark_derived(made)
     return result
 
