@@ -1,4 +1,4 @@
-"""Compare the memory forecast with the peak of PyTorch's allocator in real training on the CPU.
+"""Compare the memory forecast with the peak of tensor memory in real training on the CPU.
 
 python benchmarks/memory.py [MODEL...]
 """
@@ -6,7 +6,7 @@ python benchmarks/memory.py [MODEL...]
 import json
 import subprocess
 import sys
-from itertools import accumulate, product
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -25,7 +25,6 @@ def real_peaks(variants):
 
 
 def train_for_real(variants):
-    """The profiler sees every allocation, those inside kernels too."""
     import runpy
 
     from torch.profiler import ProfilerActivity, profile
@@ -34,10 +33,22 @@ def train_for_real(variants):
     for variant in variants:
         with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
             train(*variant.split())
-        events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-        events.sort(key=lambda event: event.start_ns())
-        peaks.append(max(accumulate(event.nbytes() for event in events)))
+        peaks.append(peaks_in(profiler.profiler.kineto_results.events()))
     print(json.dumps(peaks))
+
+
+def peaks_in(events):
+    """The allocator's peak between operators, and that with the scratch space inside them."""
+    held = between = inside = busy_until = 0
+    for event in sorted(events, key=lambda event: event.start_ns()):
+        if event.start_ns() > busy_until:
+            between = max(between, held)
+        if event.name() == "[memory]":
+            held += event.nbytes()
+            inside = max(inside, held)
+        elif event.name().startswith("aten::"):
+            busy_until = max(busy_until, event.end_ns())
+    return between, inside
 
 
 def forecasts(variants):
@@ -52,12 +63,10 @@ def main(models):
     for model in models:
         every = product([model], ("plain", "checkpointed"), ("float32", "bfloat16"))
         variants = [" ".join(settings) for settings in every]
-        for name, real, told in zip(
-            variants, real_peaks(variants), forecasts(variants), strict=True
-        ):
-            print(
-                f"{name:32} real {real / 1e6:6.1f} MB, forecast {told / real - 1:+.1%}", flush=True
-            )
+        rows = zip(variants, real_peaks(variants), forecasts(variants), strict=True)
+        for name, (tensors, scratch), told in rows:
+            errors = f"{told / tensors - 1:+.1%}, or {told / scratch - 1:+.1%} with scratch space"
+            print(f"{name:32} real {tensors / 1e6:6.1f} MB, forecast {errors}", flush=True)
 
 
 if __name__ == "__main__":

@@ -119,12 +119,14 @@ def test_allowed_paths_and_caches_are_really_written(project, guard):
     assert outcome.notes == ()
 
 
-def test_what_is_mapped_from_a_cached_data_set_is_not_kept(project):
+def test_what_is_mapped_or_generated_is_not_kept_in_the_cache_of_data_sets(project):
     write("rows.csv", "n\n1\n2\n")
     source = """
         import datasets
         rows = datasets.Dataset.from_csv("rows.csv").map(lambda row: {"m": 2 * row["n"]})
         assert list(rows.filter(lambda row: row["m"] > 2)["m"]) == [4]
+        made = datasets.Dataset.from_generator(lambda: ({"n": n} for n in (5, 6)))
+        assert list(made["n"]) == [5, 6]
     """
     rehearse(write("train.py", source)).succeeded()
     kept = Path("~/.cache/huggingface/datasets").expanduser().rglob("*.arrow")

@@ -22,7 +22,6 @@ REHEARSING: Adapters = {
         "torch.operators",
         "torch.modules",
         "torch.loaders",
-        "torch.threads",
         "torch.large.weights",
         "torch.sharding",
     ),

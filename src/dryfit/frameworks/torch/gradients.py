@@ -16,6 +16,7 @@ from dryfit.frameworks.torch.hollow.signatures import tensors_in
 from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.tracing.data.feeds import loose_delivery
 from dryfit.tracing.graph import arrays
+from dryfit.tracing.policy.stopping_rule import work_of_skipping
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable, identity
 from dryfit.tracing.steps import Step
@@ -131,7 +132,10 @@ class Gradients:
                 self._zeros.set(weight, None)  # the old one may have been added to
 
     def _fill_in_gradients(self) -> None:
-        for weight, zeros in self._zeros.items():
+        known = list(self._zeros.items())
+        # Every step goes over the weights a few times, even where whole blocks are skipped.
+        self._session.stopping.count(work_of_skipping(len(known)))
+        for weight, zeros in known:
             if weight.grad is None and weight.requires_grad:
                 if zeros is not None and zeros.shape == weight.shape:
                     with suppress(RuntimeError):  # it has moved, or changed its dtype, since

@@ -13,7 +13,7 @@ import torch
 
 from dryfit.evidence.graph import Layer, Tensor
 from dryfit.evidence.run import Notice
-from dryfit.frameworks.torch import private, ranks, translate
+from dryfit.frameworks.torch import private, ranks, threads, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.private import is_built_in_container
@@ -31,20 +31,22 @@ _COMPUTED_AGAIN = Notice("a model failed on stand-in values, so such calls are c
 
 
 def install(session: Session, _: Any) -> None:
-    modules = Modules(session)
+    layers = ModuleLayers(session)
+    modules = Modules(session, layers)
     session.patches.wrap(torch.nn.Module, "__call__", modules.call)
     session.recorder.recognisers.append(modules.recognise)
     session.recorder.running_layer = modules.running_layer
+    threads.install(session, layers)
     modules.gradients.install()
     modules.forecast.install()
     ranks.Ranks(session, modules.gradients).install()
 
 
 class Modules:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, layers: ModuleLayers) -> None:
         self._session = session
         self._recorder = session.recorder
-        self._layers = ModuleLayers(session)
+        self._layers = layers
         self._parameters: SideTable[list[Any]] = SideTable()  # of each outermost module
         self._step_finder = StepFinder(session)
         self._hollow = HollowSteps.of(session)

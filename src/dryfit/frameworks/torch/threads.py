@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import Any
 
 from dryfit.frameworks.torch.layers import ModuleLayers
 from dryfit.tracing.session import Session
 
 
-def install(session: Session, _: Any) -> None:
-    layers = ModuleLayers(session)
-
+def install(session: Session, layers: ModuleLayers) -> None:
     def read(error: BaseException, stack: list[FrameType]) -> None:
         if any(frame.f_globals.get("__name__") == "threading" for frame in stack):
             from dryfit.frameworks.torch import call_log, crashes

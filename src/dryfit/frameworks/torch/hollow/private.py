@@ -38,17 +38,22 @@ class DispatchMode:
 
 def slide_under(mode: DispatchMode) -> None:
     """Enter a mode as if before all the others, so that it outlasts them."""
-    depth = torch._C._len_torch_dispatch_stack()
-    above = [torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)]
-    for each in (mode, *reversed(above)):
-        torch._C._push_on_torch_dispatch_stack(each)
+    _push_modes([mode, *_pop_modes()])
 
 
 def take_out(mode: DispatchMode) -> None:
+    _push_modes([each for each in _pop_modes() if each is not mode])
+
+
+def _pop_modes() -> list[Any]:
+    """The lowest comes first."""
     depth = torch._C._len_torch_dispatch_stack()
-    for each in reversed([torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)]):
-        if each is not mode:
-            torch._C._push_on_torch_dispatch_stack(each)
+    return [torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)][::-1]
+
+
+def _push_modes(modes: list[Any]) -> None:
+    for mode in modes:
+        torch._C._push_on_torch_dispatch_stack(mode)
 
 
 @contextmanager
