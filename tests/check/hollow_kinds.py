@@ -168,7 +168,21 @@ def boxes_with_widths_that_stand_ins_make_negative():
     train(model, loss_of)
 
 
+def sparse_bags_and_grouped_experts():
+    bags = nn.EmbeddingBag(5000, WIDTH, sparse=True)
+    experts = nn.Parameter(torch.randn(2, WIDTH, WIDTH))
+    optimizer = torch.optim.SparseAdam(bags.parameters())
+    for _ in range(STEPS):
+        rows = bags(torch.randint(5000, (ROWS, 3)))
+        ends = torch.tensor([40, ROWS], dtype=torch.int32)
+        optimizer.zero_grad()
+        F.grouped_mm(rows, experts, offs=ends).mean().backward()
+        assert bags.weight.grad.is_sparse
+        optimizer.step()
+
+
 KINDS = [
+    sparse_bags_and_grouped_experts,
     boxes_with_widths_that_stand_ins_make_negative,
     checkpointed_experts,
     moving_averages_and_checkpoints,

@@ -11,9 +11,9 @@ pytestmark = pytest.mark.framework
 def test_loops_of_many_kinds_fit_at_the_first_attempt(tmp_path):
     result = check(tmp_path, Path(__file__).with_name("hollow_kinds.py").read_text())
     result.assert_clean()
-    assert result.err.count("done:") == 10 and "again" not in result.err
+    assert result.err.count("done:") == 11 and "again" not in result.err
     assert "a model failed on stand-in values" in result.err
-    assert result.coverage["steps_computed"] <= 13 < 100 < result.coverage["steps"]
+    assert result.coverage["steps_computed"] <= 14 < 100 < result.coverage["steps"]
 
 
 @pytest.mark.parametrize(

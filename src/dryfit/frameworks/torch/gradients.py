@@ -129,7 +129,8 @@ class Gradients:
     def _note_gradients(self) -> None:
         for weight in self._weights():
             if weight.is_leaf and weight.grad is not None:
-                self._zeros.set(weight, None)  # the old one may have been added to
+                # An old dense one may have been added to. A sparse one takes little room.
+                self._zeros.set(weight, weight.grad if weight.grad.is_sparse else None)
 
     def _fill_in_gradients(self) -> None:
         known = list(self._zeros.items())

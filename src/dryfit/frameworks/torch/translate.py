@@ -181,7 +181,7 @@ def _product_of_rank(rank: int) -> Callable[[str, _Arguments], Call]:
 _RULES: dict[str, Callable[[str, _Arguments], Call]] = {
     "linear": _linear,
     "addmm": lambda name, given: Call(name, "contract", given.args[1:3]),
-    "embedding": _embedding,
+    **dict.fromkeys(("embedding", "embedding_bag"), _embedding),
     "one_hot": _one_hot,
     "copy_": lambda name, given: Call(name, "assign", given.args[:2]),
     "__getitem__": lambda _, given: operator_kinds.index_call("indexing", *given.args),

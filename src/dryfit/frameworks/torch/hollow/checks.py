@@ -49,6 +49,13 @@ def _embedding(table: Any, ids: Any, *_: Any) -> bool:
     return _lies_within(ids, 0, _size(table, 0) - 1)
 
 
+def _bags(table: Any, ids: Any, starts: Any, *_: Any) -> bool:
+    if not (table.ndim == 2 and ids.ndim == starts.ndim == 1 and _lies_within(starts[:1], 0, 0)):
+        return False
+    is_rising = _lies_within(starts.diff(), 0, len(ids)) and _lies_within(starts, 0, len(ids))
+    return is_rising and _embedding(table, ids)
+
+
 def _class_ids(scores: Any, ids: Any, weight: Any, _: int, ignored: int) -> bool:
     axis = min(1, scores.ndim - 1)
     classes, rest = _size(scores, axis), scores.shape[:axis] + scores.shape[axis + 1 :]
@@ -118,6 +125,8 @@ def _enough_for_the_mask(tensor: Any, mask: Any, source: Any) -> bool:
 # By the operator's name, without the `_` of its in-place form. These depend on values.
 OF_VALUES: dict[str, Check] = {
     "embedding": _embedding,
+    **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only"), _bags),
+    "_grouped_mm": lambda *_: True,  # its offsets only share the rows out among the experts
     "index": _indexing,
     "index_select": _selecting,
     "binary_cross_entropy": _probabilities,
@@ -130,6 +139,7 @@ OF_VALUES: dict[str, Check] = {
 }
 # These depend on sizes only.
 OF_SIZES: dict[str, Check] = {
+    "_embedding_bag_backward": lambda *given: not given[9],  # `meta` makes a sparse gradient dense
     "addmm": _product_with_bias,
     "baddbmm": _product_with_bias,
     "convolution": _convolution,
@@ -140,6 +150,15 @@ OF_SIZES: dict[str, Check] = {
 LEFT_TO_THE_REAL_KERNEL = frozenset(
     "diagonal_scatter select_scatter slice_scatter soft_margin_loss".split()
 )
+
+
+def _grouped_product(left: Any, right: Any, *rest: Any, **options: Any) -> Any:
+    product = torch.ops.aten._grouped_mm(left.bfloat16(), right.bfloat16(), *rest, **options)
+    return product.to(left.dtype)
+
+
+# Their `meta` kernels refuse dtypes that the real ones take.
+ON_META: dict[str, Callable[..., Any]] = {"_grouped_mm": _grouped_product}
 
 
 def as_positions(tensor: Any, indices: Sequence[Any]) -> list[Any] | None:

@@ -200,7 +200,8 @@ def _on_meta(op: Any, traits: _Traits, args: Any, kwargs: Any, tensors: list[Any
             return _Argument(positions[id(value)])
         return Outline.of(value, device) if isinstance(value, torch.Tensor) else value
 
-    result = op(*twin(args), **{name: twin(value) for name, value in kwargs.items()})
+    kernel = checks.ON_META.get(traits.name, op)
+    result = kernel(*twin(args), **{name: twin(value) for name, value in kwargs.items()})
     outputs = tensors_in((result,))
     if traits.name == "convolution" and not outputs[0].numel():
         return NotImplemented
