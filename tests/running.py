@@ -106,11 +106,11 @@ def check(folder, source, *options, args=(), env=None, main=MAIN, cold=False, **
     report = folder.with_name(folder.name + ".json")
     extra = {"DRYFIT_BUDGET": json.dumps({k: v for k, v in budget.items() if v is not None})}
     words = [*main, "check", "--report", report, *options, "train.py", *args]
-    if not cold and (frameworks := warm.frameworks_of(source)):
-        env = environment_for(folder, **extra, **(env or {}))
-        done = warm.run(frameworks, words, folder, env)
+    extra |= env or {}
+    if not (cold or "PYTHONPATH" in extra) and (frameworks := warm.frameworks_of(source)):
+        done = warm.run(frameworks, words, folder, environment(**extra))
     else:
-        done = python(folder, "-c", *words, **extra, **(env or {}))
+        done = python(folder, "-c", *words, **extra)
     return _result(done, report, source)
 
 

@@ -14,7 +14,6 @@ import tempfile
 from pathlib import Path
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "keras", "tf_keras")
-READ_AT_IMPORT = ("KERAS_BACKEND", "PYTHONHASHSEED", "TEST_ABSENT", "TEST_SEEDED")
 HERE = Path(__file__).parent
 
 
@@ -26,7 +25,10 @@ def frameworks_of(source):
 
 
 def run(frameworks, words, folder, env):
-    server = _server(frameworks, *((name, env[name]) for name in READ_AT_IMPORT if name in env))
+    backend = env.get("KERAS_BACKEND", "tensorflow")
+    server = _server(
+        frozenset([*frameworks, backend] if "keras" in frameworks else frameworks), backend
+    )
     with tempfile.TemporaryDirectory() as aside:
         outputs = [Path(aside, "out"), Path(aside, "err")]
         request = [words, folder, env, [os.devnull, *outputs]]
@@ -36,15 +38,11 @@ def run(frameworks, words, folder, env):
 
 
 @functools.cache
-def _server(frameworks, *variables):
+def _server(frameworks, backend):
     """It ends when the tests do, and its input closes."""
-    env = {
-        **os.environ,
-        "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": str(HERE / "startup"),
-        **dict(variables),
-    }
+    fixed = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "TEST_SEEDED": "1"}
+    env = {**os.environ, **fixed, "PYTHONPATH": str(HERE / "startup"), "KERAS_BACKEND": backend}
     # As text, since the frames of a file would be taken for the user's.
-    words = [sys.executable, "-c", (HERE / "warm_server.py").read_text(), *frameworks]
+    words = [sys.executable, "-c", (HERE / "warm_server.py").read_text(), *sorted(frameworks)]
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     return subprocess.Popen(words, env=env, text=True, cwd="/", **pipes)

@@ -42,7 +42,6 @@ def _exit_after(work):
     """As Python ends a program."""
     status = 0
     try:
-        atexit._clear()
         work()
     except SystemExit as leaving:
         if not isinstance(status := leaving.code or 0, int):

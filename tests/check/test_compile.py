@@ -57,7 +57,7 @@ def test_every_form_gives_its_wrapper_and_is_replayed(tmp_path):
     train(net, decorated, labels)
     torch.export.export(Net(), (torch.rand(2, 4),))
     """
-    result = check(tmp_path, NET + text)
+    result = check(tmp_path, NET + text, cold=True)
     result.assert_clean()
     assert result.coverage["steps"] >= 120
     assert result.coverage["steps_computed"] < 25

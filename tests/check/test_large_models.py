@@ -171,5 +171,5 @@ def test_a_script_that_asks_first_stays_on_the_cpu_and_its_forecast_holds(tmp_pa
     result.assert_clean()
     assert "GPU" not in result.not_covered + result.err
     real = python(tmp_path, BENCHMARKS / "memory.py", "--real", variant)
-    (peak,) = json.loads(real.stdout.splitlines()[-1])
+    ((peak, _),) = json.loads(real.stdout.splitlines()[-1])
     assert result.report["memory"]["peak"] == pytest.approx(peak, rel=0.1)
