@@ -4,6 +4,7 @@ import dataclasses
 import io
 
 from dryfit.findings import Coverage, Finding, Location, Operand, Report, Sample, TrailStep, When
+from dryfit.report import phrases
 from dryfit.report.outcome import Outcome
 from dryfit.report.terminal import show_report
 
@@ -76,3 +77,8 @@ def test_many_samples_are_cut_with_a_way_to_see_the_rest():
     )
     assert "and 9,992 more; `--report out.json` lists them all" in text
     assert len(text.splitlines()) < 30
+
+
+def test_a_name_that_is_assigned_again_is_marked_where_it_is_used():
+    operand = Operand("state", (2, 3), None, ())
+    assert phrases.operand_starts("out, state = gru(x, state)", [operand]) == [(20, operand)]

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dryfit.findings import Finding, Fix, Operand, Report, Sample, When
 from dryfit.wording import counted
 
+_ASSIGNED = re.compile(r"[\w\s,.]+=(?!=)")  # the names before the sign are no operands
 _PHASES = {
     "train": "training",
     "validation": "validation",
@@ -60,7 +61,8 @@ def _positions(code: str, text: str | None) -> list[int]:
     """Where the text stands as a whole expression, whichever quotes it uses."""
     pattern = re.escape((text or "").replace('"', "'"))
     found = re.finditer(rf"(?<![\w.]){pattern}(?!\w)", code.replace('"', "'")) if text else ()
-    return [match.start() for match in found][-4:]
+    starts, target = [match.start() for match in found], _ASSIGNED.match(code)
+    return ([n for n in starts if not target or n >= target.end()] or starts)[-4:]
 
 
 def fix_text(fix: Fix) -> str:

@@ -166,3 +166,15 @@ def branch_before(project: Project, place: Place) -> Place | None:
     branches = (n for n in (ast.walk(function) if function else ()) if isinstance(n, ast.If))
     above = [branch.lineno for branch in branches if branch.lineno <= place.line]
     return Place(place.file, max(above)) if above else None
+
+
+def are_alternatives(project: Project, one: Place, other: Place) -> bool:
+    """Whether two lines lie in different branches of one `if`."""
+    function = project.function_at(other) if one.file == other.file else None
+    first, second = sorted((one.line, other.line))
+    branches = (n for n in (ast.walk(function) if function else ()) if isinstance(n, ast.If))
+    return any(
+        n.body[0].lineno <= first < n.orelse[0].lineno <= second <= (n.end_lineno or 0)
+        for n in branches
+        if n.orelse
+    )

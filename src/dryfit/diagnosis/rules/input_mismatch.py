@@ -72,7 +72,11 @@ def _patch_count(case: Case) -> Diagnosis | None:
         f"an input of {side} gives {patches.size} patches, "
         f"but the model has positions for {table.size}",
         "resize the images to the size that the model was built for, or build it for this size",
-        [stated, places.data_origin(case, patches.tensor), case.raised_at],
+        [
+            stated,
+            places.data_origin(case, patches.tensor),
+            remedies.place_of(measures.of_trail(case, table)),
+        ],
         [words.size_note(trail) for trail in (patches, table)],
     )
 

@@ -71,7 +71,10 @@ def explain(case: Case) -> Diagnosis | None:
 
 
 def _sizes(trail: Trail) -> list[int]:
-    return [trail.origin.size, *(step.after.size for step in grids.resizing(trail))]
+    return [
+        trail.origin.size,
+        *(step.after.size for step in grids.resizing(trail) if step.changes_size),
+    ]
 
 
 def _shrunk_to_nothing(case: Case) -> Diagnosis | None:

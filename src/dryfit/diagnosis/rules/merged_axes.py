@@ -48,6 +48,13 @@ def explain(case: Case) -> Diagnosis | None:
 def _merging(case: Case, trail: Trail) -> AxisStep | None:
     """The reshape that set an axis, if the batch axis went into it."""
     step = trail.last
+    if (
+        step
+        and step.relation == "regrouped"
+        and trail.size == case.batch.size
+        and not trail.axis.index
+    ):
+        return None  # it has one row for each sample again
     if step and step.relation in ("merged", "regrouped") and trail.size == step.after.size:
         return step if any(case.counts_samples(follow(part)) for part in step.parts) else None
     return None

@@ -82,7 +82,7 @@ def _sizes(case: Case, op: Op, given: Tensor, target: Shape) -> tuple[Remedy | N
     axes = [follow(Axis(given, n)) for n in range(given.ndim)]
     asked = {axis: size for axis, size in enumerate(target) if size != ANY}
     if ANY in target:  # it stands for the batch if it comes first, and otherwise for anything
-        axes = axes[1:] if target[0] == ANY else []
+        axes = axes[given.ndim > 1 :] if target[0] == ANY else []
     for trail in list(axes):
         same = next((axis for axis, size in asked.items() if size == trail.size), None)
         if same is not None and min(len(axes), len(asked)) > 1:

@@ -146,7 +146,7 @@ def of_trail(case: Case, trail: Trail, depth: int = 0) -> Measure:
     if not any(step.changes_size for step in trail.steps):
         return start
     if trail.having("cut"):
-        return start._replace(size=Size(trail.size))
+        return start._replace(size=Size(trail.size), name=f"what is cut from {start.name}")
     resized = Size(trail.size, (), (start.size,), functools.partial(grids.simulate, trail))
     return start._replace(size=resized)
 

@@ -10,7 +10,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.evidence.graph import Op, Place, Tensor
 from dryfit.lineage.history import operations
 from dryfit.source import flow
-from dryfit.source.locate import IMAGE_DECODERS, reads_a_file
+from dryfit.source.locate import IMAGE_DECODERS, are_alternatives, reads_a_file
 
 
 def data_origin(case: Case, tensor: Tensor) -> Place | None:
@@ -67,7 +67,11 @@ def feeding(case: Case, tensor: Tensor) -> Place | None:
         return definition_of(case, tensor)
     flowing = case.flow_of(tensor) if case.text(tensor) else ()
     lines = (item.place for item in flowing if not _is_passed_on(case, item))
-    written = next((place for place in lines if place != case.raised_at), None)
+    here = case.raised_at
+    written = next(
+        (p for p in lines if here and p != here and not are_alternatives(case.project, p, here)),
+        None,
+    )
     traced = (op.at for op in operations(tensor) if op.at and op.kind != "copy")
     made_at = next((stack for stack in traced if stack[0] != case.raised_at), ())
     is_only_a_caller = written is None or written in made_at[1:]

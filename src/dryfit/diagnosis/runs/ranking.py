@@ -150,9 +150,8 @@ def _lines_of(case: Case, edit: Variant) -> list[Place | None]:
     if not isinstance(edit.repair, MOVES):
         return [edit.at]
     tensor = edit.repair.tensor
-    if tensor.op is not None and tensor.op.kind == "reshape":
-        return [tensor.op.place, edit.at]
-    return [edit.at, places.feeding(case, tensor)]
+    lines = [edit.at, places.feeding(case, tensor)]
+    return lines[::-1] if tensor.op is not None and tensor.op.kind == "reshape" else lines
 
 
 def _both_operands(case: Case) -> str:

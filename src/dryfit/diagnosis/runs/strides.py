@@ -21,6 +21,8 @@ def grids_of(case: Case) -> Grids | None:
     if abs(left.tensor.ndim - right.tensor.ndim) > 1:
         return None
     pairs = [(a, b) for a, b in grids.spatial_pairs(case.pairs) if not case.counts_samples(b)]
+    if left.tensor.ndim != right.tensor.ndim and all(a.size == a.origin.size for a, _ in pairs):
+        return None  # the grid has kept its size, so the axes are lined up wrongly
     return Grids(pairs) if any(s.changes_size for a, _ in pairs for s in a.steps) else None
 
 

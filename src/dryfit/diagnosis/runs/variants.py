@@ -7,6 +7,7 @@ that one which cannot help costs no trial.
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -149,12 +150,13 @@ def _other_windows(case: Case, replay: Replay) -> Iterator[Variant]:
 
 def _insertions(case: Case, replay: Replay) -> Iterator[Variant]:
     """A transposition, or an axis of one more or less, before some operation."""
+    users = Counter(t for op in {replay.failing, *replay.results.values()} for t in set(op.inputs))
     found = []
     for op, _ in _operations(replay) if case.mismatch and case.mismatch.kind != "window" else ():
         if op.kind in ("copy", "elementwise") and len(op.inputs) == 1 and op is not case.op:
             continue  # an edit after it does the same
         for index, tensor in enumerate(op.inputs):
-            for repair, shape in _rearranged(tensor, op):
+            for repair, shape in _rearranged(tensor, op, is_shared=users[tensor] > 1):
                 operands = replay.operands(op, _feeding(index, shape))
                 if _puts_batch_second(case, repair, op):
                     continue
@@ -169,14 +171,14 @@ def _insertions(case: Case, replay: Replay) -> Iterator[Variant]:
         yield Variant(op, op.at[0], guess, f"{verb} {old} to {new} before {name}", is_strong)
 
 
-def _rearranged(tensor: Tensor, user: Op) -> Iterator[tuple[_Insertion, Shape]]:
+def _rearranged(tensor: Tensor, user: Op, *, is_shared: bool) -> Iterator[tuple[_Insertion, Shape]]:
     shape, rank = tensor.shape, tensor.ndim
     if tensor.role in ("declared", "saved") or not 0 < rank <= _MOST_AXES:
         return
     swaps = [shapes.swapping(rank, n, n + 1) for n in range(rank - 1)]
     ends = [pair for n in (0, 1) if n < rank - 2 for pair in ((rank - 1, n), (n, rank - 1))]
     # A reshape would scramble what is transposed, and two transpositions could cancel.
-    undone = [op.get(Permute).order for op in (user, tensor.op) if op]
+    undone = [op.get(Permute).order for op in (user, None if is_shared else tensor.op) if op]
     for order in (*swaps, *(shapes.moving(rank, *pair) for pair in ends if user.kind != "permute")):
         new = tuple(shape[axis] for axis in order)
         if new != shape and order not in undone and user.get(Reshape).target is None:
