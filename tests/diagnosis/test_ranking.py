@@ -47,7 +47,7 @@ PROGRAMS = {
     ),
     "steps that passed rule another width out": (
         "input-mismatch",
-        "bring the data to 72",
+        "keep the data at the size of the earlier steps",
         """
         net = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Flatten(), nn.Linear(72, 1))
         for side in (8, 8, 10):

@@ -86,7 +86,7 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     if op.kind == "window" and case.counts_samples(trail):  # it read the batch as channels
         return _rank(case, op, given, Tensor((ANY, *wanted.shape), role="declared"))
     name, data = words.operation(op), places.data_origin(case, given)
-    found = f"but the data is {shape_text(given.shape)}"
+    found = f"but {'gets' if given.learned else 'the data is'} {shape_text(given.shape)}"
     if op.get(LayerCall).sized_at_init:
         return Diagnosis(
             f"{name} was initialised for a width of {declared.size}, {found}",
@@ -99,6 +99,11 @@ def _size(case: Case, op: Op, given: Tensor, wanted: Tensor) -> Diagnosis:
     help, repairs = f"bring the data to {declared.size} there", tuple[Repair, ...]()
     if case.follows_a_step:  # so the model is right, and this data is not
         change_at = [data, case.lines.entry, remedies.place_of(takes)]
+        if given.learned:
+            help = (
+                f"keep the data at the size of the earlier steps, or pool to one size before {name}"
+            )
+            change_at = [data, takes.used_at, case.lines.entry]
     else:
         own = remedies.resize(case, takes, gives.size, f"the data is right; if not, {help}")
         other = remedies.resize(case, gives, takes.size, f"the model is right; if not, {own.help}")
