@@ -16,7 +16,6 @@ from dryfit.diagnosis.runs import measures
 from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.measures import Measure
 from dryfit.evidence.graph import Place
-from dryfit.source.project import called_name
 from dryfit.source.sizes import Setting, Size, solve
 
 _MOST_SETTINGS = 24
@@ -91,8 +90,6 @@ def _new_text(case: Case, setting: Setting, value: int, size: Size, goal: Size) 
             if is_a_name and other.place and project.function_at(other.place) is function:
                 if other.place.line <= setting.place.line and _text(other) != _text(setting):
                     return _text(other)
-        if _may_be_inferred(project.parent(node)) and not isinstance(node, ast.BinOp):
-            return "-1"
         if isinstance(node, ast.BinOp) and (product := _factor_by_factor(size, goal)):
             return product
     if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call)):
@@ -102,12 +99,6 @@ def _new_text(case: Case, setting: Setting, value: int, size: Size, goal: Size) 
         if setting in size.written[-1:] and value - setting.value in (1, 2):
             return f"{_text(setting)} + {value - setting.value}"
     return str(value)
-
-
-def _may_be_inferred(call: ast.AST | None) -> bool:
-    """Whether it is a reshape that leaves none of its sizes open yet."""
-    is_reshape = isinstance(call, ast.Call) and called_name(call) in ("view", "reshape")
-    return is_reshape and "-1" not in map(ast.unparse, getattr(call, "args", ()))
 
 
 def _factor_by_factor(size: Size, goal: Size) -> str | None:

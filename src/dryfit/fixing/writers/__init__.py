@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -23,8 +24,15 @@ def write(repair: repairs.Repair, case: Case) -> Iterator[Change]:
             yield replace(change, assumes=change.assumes or repair.assumes)
 
 
-def _set_size(repair: repairs.SetSize, _: Code) -> Iterator[Change]:
-    yield Change((Replacement(repair.at, str(repair.to)),))
+def _set_size(repair: repairs.SetSize, code: Code) -> Iterator[Change]:
+    """In a reshape, a size that was computed is left open, and not replaced by a bare number."""
+    is_open = isinstance(repair.to, int) and any(
+        code.span(size) == repair.at and not isinstance(size, ast.Constant)
+        for call in code.calls_at(repair.at.place, "view", "reshape")
+        if "-1" not in map(ast.unparse, call.args) and len(call.args) > 1
+        for size in call.args
+    )
+    yield Change((Replacement(repair.at, "-1" if is_open else str(repair.to)),))
 
 
 def _set_flag(repair: repairs.SetFlag, _: Code) -> Iterator[Change]:

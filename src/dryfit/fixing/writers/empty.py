@@ -29,7 +29,8 @@ def allow_empty(repair: repairs.AllowEmpty, code: Code) -> Iterator[Change]:
 def _with_its_columns(repair: repairs.AllowEmpty, code: Code) -> Iterator[Change]:
     """An empty list of boxes becomes an array of [0], where the others are [n, 4]."""
     case = code.case
-    if any(0 in tensor.shape and tensor.ndim > 1 for tensor in case.inputs):
+    empty = [tensor for tensor in case.inputs if 0 in tensor.shape]
+    if case.inputs and (not empty or any(tensor.ndim > 1 for tensor in empty)):
         return
     widths = [field.shape[1] for field in repair.fields if len(field.shape) == 2]
     for node in (item.node for item in case.lines.flow_of()):
