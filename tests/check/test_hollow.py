@@ -112,3 +112,67 @@ def test_a_fault_after_a_skipped_block_is_explained_as_if_it_had_run(tmp_path):
     source = BLOCK.format(change="pass", transposes=True)
     skipped, computed = check(tmp_path, source), check(tmp_path, source, "--full")
     assert skipped.finding == computed.finding
+
+
+LIBRARY = """
+import collections, functools, random, torch
+
+calls, compiled = collections.Counter(), functools.cache(compile)
+
+class Config:
+    width = None
+
+class Layer(torch.nn.Module):
+    def __init__(self, habit):
+        super().__init__()
+        self.habit, self.config, self.seen, self.count = habit, Config(), [], 0
+        self.linear = torch.nn.Linear(600, 600)
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, x, ids, extras=()):
+        calls[self.habit] += 1
+        y = self.linear(x.clone()) * extras[0]
+        exec(compiled(self.habit, __file__, "exec"))
+        return y[:, : self.config.width].exp()
+"""
+IMPURE = [
+    "self.count += 1",
+    "self.seen.append(None)",
+    "self.total += 1",
+    "x.mul_(1)",
+    "random.random()",
+    "__import__('numpy').random.rand()",
+    "torch.rand(()) < 0.5 and None",
+    "ids.tolist()",
+    "y[ids]",
+    "y.gather(1, ids[:, None])",
+    "x[x > 0.5]",
+]
+
+
+@pytest.mark.parametrize("parameters", [None, 1000], ids=["real weights", "hollow weights"])
+def test_a_librarys_block_is_skipped_only_while_that_is_safe(tmp_path, parameters):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "layers.py").write_text(LIBRARY)
+    source = f"""
+        import sys, numpy.random, torch
+        sys.path.append(__file__.replace("train.py", "site-packages"))
+        from layers import Layer, calls
+
+        class Net(torch.nn.ModuleList):
+            def forward(self):
+                ids, extras = torch.arange(40), (torch.ones(600),)
+                return [one(torch.rand(40, 600), ids, extras) for one in self]
+
+        model = Net(map(Layer, ["pass", *{IMPURE}]))
+        for step in range(20):
+            sum(y.sum() for y in model()).backward()
+        assert calls.pop("pass") < 10 and set(calls.values()) == {{20}}, calls
+        model[0].config.width = 500
+        assert [model()[0].shape[1] for _ in range(6)] == [500] * 6
+        Layer.forward = lambda self, x, *_: x[:, :7]
+        assert model()[0].shape[1] == 7
+    """
+    result = check(tmp_path, source, parameters=parameters)
+    result.assert_clean()
+    assert "again" not in result.err

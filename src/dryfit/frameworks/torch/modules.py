@@ -16,7 +16,7 @@ from dryfit.evidence.run import Notice
 from dryfit.frameworks.torch import private, ranks, threads, translate
 from dryfit.frameworks.torch.gradients import Gradients
 from dryfit.frameworks.torch.hollow import marks
-from dryfit.frameworks.torch.hollow.private import is_built_in_container
+from dryfit.frameworks.torch.hollow.blocks import may_be_a_block
 from dryfit.frameworks.torch.hollow.steps import HollowSteps
 from dryfit.frameworks.torch.layers import ModuleLayers, weight_of
 from dryfit.frameworks.torch.memory.forecast import Forecast
@@ -141,7 +141,7 @@ class Modules:
         outer, running = backlog.running, backlog.enter(module, sys._getframe())
         try:
             if not whole:
-                if is_built_in_container(module) and self._may_skip_blocks():
+                if may_be_a_block(module) and self._may_skip_blocks():
                     return self._hollow.blocks.call(original, module, args, kwargs)
                 return original(module, *args, **kwargs)
             with self._recorder.whole_layer():

@@ -92,7 +92,10 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             raise
         if type(result) is float:
             self._session.non_finite.saw_number(result)
-        if self._recorder.thread.paused or name in READS or private.is_tracing():
+        if name in READS:
+            self._hollow.calls.reads += 1
+            return result
+        if self._recorder.thread.paused or private.is_tracing():
             return result
         if self._hollow.active and (is_hollow or self._is_mid_step(args)):
             is_one = isinstance(result, Tensor) and result.layout is torch.strided

@@ -61,6 +61,7 @@ class HollowCalls:
         self.operators = SkippingOperators()
         self.builds_graph = False  # for a backward pass; a remembered call leaves a gap in it
         self.in_a_model = False
+        self.reads = 0  # the times that the values of any tensor have gone to Python
         self._remembered: dict[Hashable, Any] = {}
 
     def run(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+import re
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -20,6 +21,7 @@ _READS_ONLY_A_SHAPE = frozenset(
     "new_full".split()
 )
 _LENIENT = frozenset("_to_copy copy cat stack".split())
+_MAY_REFUSE = re.compile("linalg_(?!vector_norm)|cholesky|assert|multinomial|normal|poisson")
 # Their positions must be distinct.
 _ORDERING = frozenset(("topk", "sort"))
 # The position of an extreme is worth computing only in a tensor of this size.
@@ -62,6 +64,7 @@ class SkippingOperators(private.DispatchMode):
         self._broadcast: dict[Hashable, Outline] = {}  # for each operator and its dtypes
         self._accepted_dtypes: set[Hashable] = set()
         self.has_ever_skipped = False
+        self.on_operator: Callable[[Any, Any], None] | None = None
         self.notes_changes = False  # a whole backward pass would keep its tensors alive
         self.reset()
 
@@ -80,6 +83,8 @@ class SkippingOperators(private.DispatchMode):
                 return private.decompose(op, args, kwargs)
         if traits.reads_nothing:
             return op(*args, **kwargs)
+        if self.on_operator:
+            self.on_operator(op, args)
         tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
         found = [marks.mark_of(tensor) for tensor in tensors]
         is_small = sum(map(marks.cost_of, tensors, found)) <= SMALL
@@ -152,6 +157,17 @@ class SkippingOperators(private.DispatchMode):
 
 def _dtypes(op: Any, tensors: list[Any]) -> Hashable:
     return (op, *(tensor.dtype for tensor in tensors))
+
+
+def goes_by_values(op: Any, args: Any) -> bool:
+    """Whether tensors of the same shapes could make it fail, or give another shape."""
+    traits = _traits(op)
+    if traits.reads_nothing:
+        return False
+    if traits.is_opaque or traits.name in checks.OF_VALUES or _MAY_REFUSE.search(traits.name):
+        return True
+    # A single number, such as batch norm's count of batches, can matter only if it is read.
+    return any(tensor.ndim and holds_positions(tensor) for tensor in tensors_in(args))
 
 
 def holds_positions(tensor: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +12,10 @@ from torch.nn.modules import module as _module
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _unsafe_view = torch.ops.aten._unsafe_view.default._op
-_parts_of = operator.itemgetter("_modules", "_parameters", "_buffers")
-_outline_of = operator.attrgetter("shape", "dtype", "requires_grad")
 _hooks_of = operator.itemgetter(
     "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 )
+_BOOKKEEPING = vars(torch.nn.Module()).keys() - {"_modules", "_parameters", "_buffers"}
 
 broadcast = torch._C._infer_size
 without_modes = torch._C._DisableTorchDispatch
@@ -109,40 +107,16 @@ def version_of(tensor: Any) -> int:
     return int(tensor._version)
 
 
-def is_built_in_container(module: Any) -> bool:
-    return bool(module._modules) and _is_built_in(module)
+def has_children(module: Any) -> bool:
+    return bool(module._modules)
 
 
-def _is_built_in(module: Any) -> bool:
-    return type(module).__module__.startswith("torch.nn.modules.")
+def hooks_of(layers: list[Any]) -> list[Any]:
+    """The tables that hold them, which stay the same objects."""
+    own = [hooks for layer in layers for hooks in _hooks_of(vars(layer))]
+    return [*own, _module._global_forward_hooks, _module._global_forward_pre_hooks]
 
 
-class StateOfLayers:
-    """All that a block's layers could act on, as it is now."""
-
-    def __init__(self, block: Any) -> None:
-        layers = [block]
-        for layer in layers:
-            layers += [child for child in layer._modules.values() if child is not None]
-        self.are_built_in = all(map(_is_built_in, layers))
-        owns: list[Any] = [*map(vars, layers)] if self.are_built_in else []
-        self._tables = [table for own in owns for table in (own, *_parts_of(own))]
-        self._values = self._read_values()
-        self._tensors = [value for value in self._values if isinstance(value, torch.Tensor)]
-        self._outlines = [*map(_outline_of, self._tensors)]
-        self._hooks = [hooks for own in owns for hooks in _hooks_of(own)]
-        self._hooks += (_module._global_forward_hooks, _module._global_forward_pre_hooks)
-
-    def _read_values(self) -> list[Any]:
-        return [*itertools.chain.from_iterable(map(dict.values, self._tables))]
-
-    def has_hooks(self) -> bool:
-        return any(self._hooks)
-
-    def has_changed(self) -> bool:
-        values = self._read_values()
-        return (
-            len(values) != len(self._values)
-            or any(map(operator.is_not, values, self._values))
-            or self._outlines != [*map(_outline_of, self._tensors)]
-        )
+def attributes_of(layer: Any) -> list[Any]:
+    """Without its many tables of hooks."""
+    return [value for name, value in vars(layer).items() if name not in _BOOKKEEPING]

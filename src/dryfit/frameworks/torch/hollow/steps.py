@@ -39,7 +39,7 @@ class HollowSteps:
         self.computed_elements = 0  # from the data, in this hollow step
         self.calls = HollowCalls(session.steps.mark_guessed)
         self.backlog = Backlog(session)
-        self.blocks = Blocks(session, self.backlog)
+        self.blocks = Blocks(session, self.backlog, self.calls)
         self._session = session
         self._step: Step | None = None
         self._computes_all = False
