@@ -150,9 +150,10 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
     def _gradient_of(self, tensor: Any) -> Any:
         """The backward pass that would have given an input its gradient may have been left out."""
         step, gradient = self._session.steps.current, tensor.grad
+        if gradient is not None or type(tensor) is not Tensor:
+            return gradient
         is_kept = tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad)
-        is_an_input = type(tensor) is Tensor and marks.is_plain(tensor)
-        if gradient is None and is_kept and is_an_input and not private.is_transforming():
+        if is_kept and marks.is_plain(tensor) and not private.is_transforming():
             if step is not None and step.differentiated and not self._hollow.calls.builds_graph:
                 return marks.Outline.of(tensor.detach().contiguous()).make(marks.GRADIENT)
         return gradient
