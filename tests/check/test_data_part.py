@@ -86,3 +86,49 @@ def test_ids_that_the_script_masks_are_deliberate(tmp_path):
     check(
         tmp_path, JAX.format(lookup="return (weights[days][:, 0] * (days < 57)).mean()")
     ).assert_clean()
+
+
+def test_a_counter_that_outruns_its_table(tmp_path):
+    result = check(
+        tmp_path,
+        """
+        import keras, numpy as np, tensorflow as tf
+
+        class Annealed(keras.layers.Layer):
+            def build(self, _):
+                self.seen = self.add_weight((), "zeros", "int32", trainable=False)
+
+            def call(self, x):
+                self.seen.assign_add(1)
+                return x * tf.gather(np.ones(40, "float32"), self.seen.value)
+
+        model = keras.Sequential([keras.Input((4,)), Annealed(), keras.layers.Dense(1)])
+        model.compile("adam", "mse", jit_compile=False)
+        model.fit(np.ones((200, 4)), np.ones(200), batch_size=4, verbose=0)
+        """,
+    )
+    assert (result.report["verdict"], result.finding["when"]["step"]) == ("faulty", 39)
+    assert "a variable that counts" in result.err
+
+
+def test_segments_that_end_early(tmp_path):
+    result = check(
+        tmp_path,
+        """
+        import numpy as np, tensorflow as tf
+        weight, owners = tf.Variable(tf.ones((8, 3))), np.tile([0, 0, 1, 1, 2, 2, 3, 3], (60, 1))
+        owners[50, 6:] = 2
+
+        @tf.function
+        def step(owner):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.math.segment_mean(weight, owner) * tf.ones((4, 3)))
+            weight.assign_sub(tape.gradient(loss, weight))
+            return loss
+
+        for owner in tf.data.Dataset.from_tensor_slices(owners.astype("float32")):
+            step(tf.cast(owner, tf.int32))
+        """,
+    )
+    assert (result.report["verdict"], result.finding["when"]["step"]) == ("faulty", 50)
+    assert result.coverage["steps_computed"] < 10

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _CONDITIONAL = ("If", "StatelessIf", "Case", "StatelessCase", "Assert")
 _COMPARISONS = ("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _BY_COORDINATES = ("GatherNd", "ResourceGatherNd", "TensorScatterUpdate", "TensorScatterAdd")
+_BY_POSITIONS = (*_GATHERS, *_BY_COORDINATES, "Slice", "StridedSlice", "Reshape", "Tile", "Range")
 _LONGEST_SHAPE = 8
 
 
@@ -27,7 +29,26 @@ def cut(function: Any, positions: Sequence[int]) -> DataGraph:
     graph = DataGraph(compile=lambda run: lambda given: run([*map(tf.convert_to_tensor, given)]))
     captured = [graph.constant(functools.partial(_same, t)) for t in function.captured_inputs]
     _add_all(graph, function.graph, [*map(graph.argument, positions), *captured])
+    _follow_counters(graph, function.graph, [False] * len(function.graph.inputs))
     return graph
+
+
+def _follow_counters(graph: DataGraph, source: Any, given: list[bool]) -> list[bool]:
+    """Which outputs come of a variable that holds one whole number, as `given` tells of inputs."""
+    counted = {id(tensor) for tensor, is_one in zip(source.inputs, given, strict=True) if is_one}
+    for op in source.get_operations():
+        taken = [id(tensor) in counted for tensor in op.inputs]
+        if op.type in _CALLS:
+            made = _follow_counters(graph, private.graphs_called_by(op)[0], taken)
+        elif op.type == "ReadVariableOp":
+            made = [op.outputs[0].dtype.is_integer and op.outputs[0].shape.rank == 0]
+        else:
+            if op.type in _BY_POSITIONS:
+                places = itertools.compress([*op.inputs][1:], taken[1:])
+                graph.follows_a_counter |= any(tensor.dtype.is_integer for tensor in places)
+            made = [any(taken) and "Random" not in op.type and op.type != "Shape"] * len(op.outputs)
+        counted.update(id(t) for t, is_one in zip(op.outputs, made, strict=False) if is_one)
+    return [id(tensor) in counted for tensor in source.outputs]
 
 
 def _add_all(graph: DataGraph, source: Any, given: Known) -> Known:
@@ -55,7 +76,9 @@ def _add(graph: DataGraph, op: Any, given: Known) -> Sequence[Value | None]:
         made = graph.add(functools.partial(private.run_op, op), known, len(op.outputs))
         graph.masked += [v for v, tensor in zip(made, op.outputs, strict=True) if _varies(tensor)]
         return made
-    if any(map(_varies, op.outputs)) and op.type not in _GATHERS:
+    if op.type.startswith("Segment") and given[1] is not None:  # it has a row up to the last id
+        graph.sizes += graph.add(lambda ids: [ids[0][-1:] + 1], [given[1]], 1)
+    elif any(map(_varies, op.outputs)) and op.type not in _GATHERS:
         graph.sizes += [v for v, t in zip(given, op.inputs, strict=True) if v and _may_be_sizes(t)]
     return []
 

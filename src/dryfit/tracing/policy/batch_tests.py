@@ -77,6 +77,10 @@ class BatchTests:
         self._search.add(part, call.data, call.leaves(), call.whole, failed=True)
 
     @property
+    def follows_a_counter(self) -> bool:
+        return self._latest is not None and self._latest.follows_a_counter
+
+    @property
     def _has_work(self) -> bool:
         return self._latest is not None and not self._latest.is_empty
 

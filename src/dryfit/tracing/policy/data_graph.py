@@ -50,6 +50,7 @@ class DataGraph:
         self.sizes: list[Value] = []  # their values become shapes
         self.conditions: list[Value] = []  # of branches and assertions
         self.compared: set[Node] = set()  # with something other than zero
+        self.follows_a_counter = False  # a position or a size comes of one, which replay stops
 
     def argument(self, position: int) -> Value:
         node = Node(None)
@@ -85,6 +86,7 @@ class DataPart:
         self._nodes = [node for node in graph.nodes if node in needed]
         self._arguments = [node for node in graph.arguments if node in needed]
         self.positions = [graph.arguments[node] for node in self._arguments]
+        self.follows_a_counter = graph.follows_a_counter
         self._run = graph.compile(self._evaluate)
 
     @property

@@ -11,7 +11,7 @@ from dryfit.evidence.attributes import LayerCall, Lookup, Spatial
 from dryfit.evidence.data import Field
 from dryfit.evidence.graph import Tensor
 from dryfit.evidence.plan import Budget
-from dryfit.evidence.run import Gap
+from dryfit.evidence.run import Gap, Notice
 from dryfit.tracing.graph.recorder import Recorder
 from dryfit.tracing.output import Output
 from dryfit.tracing.policy.batch_tests import BatchTests, Outcome, TracedCall
@@ -22,6 +22,9 @@ from dryfit.tracing.steps import Step, Steps
 
 Choice = Literal["needed", "optional", "replay"]
 
+_FOLLOWS_A_COUNTER = Notice(
+    "computing every step in full: a position or a size comes from a variable that counts"
+)
 _MOST_UNCOMPUTED = 100_000
 # Work is counted in the elements that operations take and make. These cost as much as so many:
 _STEP = 250_000
@@ -46,7 +49,7 @@ class StepPolicy:
         self._steps, self._recorder, self._stopping = steps, recorder, stopping
         self._budget, self._output, self._tests = budget, output, tests
         self._novelty = Novelty()
-        self._strided = False
+        self._strided = self._has_told = False
         self._selects_by_weights = False
         self._is_risky = False  # the latest batch may have shapes that no computed step had
         self._work = _STEP
@@ -64,6 +67,11 @@ class StepPolicy:
     ) -> Choice:
         novel = self._novelty.judge(fields)
         if novel == "new" or step.novel or step.forced:
+            return "needed"
+        if self._tests.follows_a_counter:
+            if not self._has_told:
+                self._has_told = True
+                self._output.journal.write(_FOLLOWS_A_COUNTER)
             return "needed"
         outcome = self._test(call, fields)
         is_tested = outcome != "untested"
