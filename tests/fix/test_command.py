@@ -149,7 +149,7 @@ def test_a_trial_writes_nothing_even_where_the_check_may(project):
 
 def test_check_says_when_fix_is_worth_running(project):
     assert "`dryfit fix`" in python(project, "-m", "dryfit", "check", "train.py").stdout
-    (project / "train.py").write_text("import numpy as np\nnp.ones(7) + np.ones(5)")
+    (project / "train.py").write_text("import numpy as np\na, b = np.ones(7).shape")
     assert "`dryfit fix`" not in python(project, "-m", "dryfit", "check", "train.py").stdout
 
 
