@@ -53,6 +53,13 @@ class _Remembered(NamedTuple):
     outputs: tuple[Callable[[list[Any]], Any], ...]  # each is given the call's tensors
     changed: tuple[int, ...]
 
+    def again(self, tensors: list[Any]) -> Any:
+        for position in self.changed:
+            marks.mark_derived(tensors[position])
+        if self.kind is None:
+            return self.outputs[0](tensors)
+        return self.kind([make(tensors) for make in self.outputs])
+
 
 class HollowCalls:
     def __init__(self, on_guess: Callable[[], None]) -> None:
@@ -69,7 +76,10 @@ class HollowCalls:
     ) -> Any:
         """`found` holds the tensors' marks, of which at least one is not exact."""
         if name in _VIEWS:
-            return function(*args, **kwargs)
+            if self.builds_graph or len(tensors) > 1:
+                return function(*args, **kwargs)
+            with private.without_modes():  # each would cost more than the call, and find nothing
+                return function(*args, **kwargs)
         is_small = sum(map(marks.cost_of, tensors, found)) <= SMALL
         key: Hashable = None
         if not is_small:
@@ -84,14 +94,11 @@ class HollowCalls:
                 known = self._remembered.get(key)
             except TypeError:
                 key = known = None
+            if known is not None and not self.builds_graph:
+                with private.without_modes():
+                    return function(*args, **kwargs) if known is _VIEW else known.again(tensors)
             if known is _VIEW:
                 return function(*args, **kwargs)
-            if known is not None and not self.builds_graph:
-                for position in known.changed:
-                    marks.mark_derived(tensors[position])
-                if known.kind is None:
-                    return known.outputs[0](tensors)
-                return known.kind([make(tensors) for make in known.outputs])
         if (name in _CONVERSIONS and not found[0]) or (name in _FACTORIES and is_small):
             return function(*args, **kwargs)
         if name in _COPIES and max(found) == WEIGHT and not self.in_a_model:
