@@ -71,6 +71,34 @@ def test_later_passes_are_cut_short_to_reach_the_code_after_training(tmp_path):
     assert "cut short" in result.not_covered
 
 
+def test_passes_over_one_endless_iterator_are_cut_short(tmp_path):
+    text = """
+        class Again:
+            def __init__(self, sampler):
+                self.sampler = sampler
+            def __iter__(self):
+                while True:
+                    yield from self.sampler
+
+        class Endless(DataLoader):
+            def __init__(self, *args):
+                super().__init__(*args)
+                object.__setattr__(self, "batch_sampler", Again(self.batch_sampler))
+                self.iterator = super().__iter__()
+            def __len__(self):
+                return len(self.batch_sampler.sampler)
+            def __iter__(self):
+                for _ in range(len(self)):
+                    yield next(self.iterator)
+
+        loader = Endless(Slow(200, 0), 10)
+        print([len([step(x) for x in loader]) for epoch in range(3)])
+    """
+    result = check(tmp_path, program(text), **IN_A_HURRY)
+    assert "[20, 2, 2]" in result.err
+    assert "cut short" in result.not_covered
+
+
 def test_later_keras_epochs_are_cut_short(tmp_path):
     text = """
         import keras, numpy as np

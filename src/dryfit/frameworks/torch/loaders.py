@@ -5,7 +5,9 @@ The hooks are on the iterator, which subclasses and wrappers of DataLoader leave
 
 from __future__ import annotations
 
+import inspect
 import itertools
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +60,7 @@ class Loaders:
         self._datasets: SideTable[int] = SideTable()
         self._numbers = itertools.count(1)
         self._passes: SideTable[Pass] = SideTable()
+        self._latest: SideTable[Pass] = SideTable()  # of each loader
         self._whole: dict[tuple[FeedState, Stack], int] = {}  # the batches in a whole pass
 
     def note_construction(self, original: Any, loader: Any, name: str, value: Any) -> None:
@@ -110,7 +113,22 @@ class Loaders:
             site = (feed, frames.user_stack())
             current = Pass(feed, site, isinstance(loader.dataset, IterableDataset))
             current.hurried = site in self._whole and session.shortens_pass(feed, at_start=True)
-            self._passes.set(iterator, current)
+            self._latest.set(loader, self._passes.set(iterator, current))
+            if session.plan.shorten and inspect.isgeneratorfunction(type(loader).__iter__):
+                session.patches.wrap(type(loader), "__iter__", self._share_of_endless_iterator)
+
+    def _share_of_endless_iterator(self, original: Any, loader: Any) -> Iterator[Any]:
+        """Ultralytics and timm keep one iterator, and count off each pass in their `__iter__`."""
+        kept = self._latest.get(loader)
+        for count, batch in enumerate(original(loader), 1):
+            yield batch
+            if kept is None or kept is not self._latest.get(loader):
+                continue
+            if 2 <= count < self._whole.get(kept.site, 0) and self._is_hurried(kept):
+                self._session.steps.mark_pass_shortened()
+                kept.feed.begin_pass()
+                kept.given = 0
+                return
 
     def next_index(self, original: Any, iterator: Any) -> Any:
         """A shortened pass skips to its last batch, and loads that as any other."""
