@@ -50,6 +50,23 @@ def test_each_kind_of_offender_gets_its_own_finding(check):
     assert result.coverage["steps"] == 5  # trials are not steps of the script
 
 
+def test_trials_do_not_load_the_data_again_and_again(check):
+    result = check(
+        HEADER
+        + textwrap.dedent("""
+        loads = iter(range(99))
+        def load():
+            assert next(loads) < 2
+            return [(x + 7 * (i in (90, 250)), y) for i, (x, y) in enumerate(zip(X, Y))]
+
+        for step, (x, y) in enumerate(DataLoader(load(), 16)):
+            assert x.max() <= 1, "the readings are not scaled"
+            F.mse_loss(net(x), y).backward()
+        """)
+    )
+    assert [sample["index"] for sample in result.finding["samples"]] == [90, 250]
+
+
 def test_only_the_nan_that_is_not_masked_is_reported(check):
     result = check(
         HEADER

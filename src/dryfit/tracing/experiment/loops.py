@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import itertools
 import linecache
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,11 +27,14 @@ class Loop:
     setup: ast.With | None = None  # the block around it, with the statements before the loop
     is_whole: bool = True  # its iterable is no slice, and is not made by a loop around it
 
-    def once(self) -> Callable[[], object]:
-        """Evaluates the loop's own iterable, and runs the body on its first item."""
-        return self._compiled(
-            self._turn(self.iterable or ast.List([ast.Constant(None)], ast.Load()))
-        )
+    def once(self, call: Callable[[int, Callable[[], Any]], Any]) -> Callable[[], object]:
+        """Evaluates the loop's own iterable, and runs the body on its first item.
+
+        Each call in the iterable is handed to `call`, with a number of its own, to be made or not.
+        """
+        iterable = self.iterable or ast.List([ast.Constant(None)], ast.Load())
+        handed = _HandCallsOver().visit(copy.deepcopy(iterable))
+        return self._compiled(self._turn(handed), **{_GIVEN: call})
 
     def on(self, items: list[Any]) -> Callable[[], object]:
         """Runs the body on whatever `items` then holds first."""
@@ -79,6 +83,21 @@ class _OneTurn(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         return node
+
+
+class _HandCallsOver(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):  # their calls are made many times
+            return node
+        node = self.generic_visit(node)
+        if not isinstance(node, ast.Call) or names_in([node], ast.Store):
+            return node
+        later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
+        given: list[ast.expr] = [ast.Constant(next(self._numbers)), later]
+        return ast.Call(ast.Name(_GIVEN, ast.Load()), given, [])
 
 
 def loops_around(frame: FrameType, line: int) -> list[Loop]:

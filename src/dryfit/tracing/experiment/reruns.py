@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import functools
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sized
 from contextlib import suppress
 from types import CellType, FrameType, FunctionType
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 from dryfit.evidence.data import Batch
 from dryfit.tracing import frames
 from dryfit.tracing.data.sources import Source, Unfed
-from dryfit.tracing.experiment.loops import loops_around
+from dryfit.tracing.experiment.loops import Loop, loops_around
 from dryfit.tracing.failure.error_notes import chain, joined_frames, note_on
 from dryfit.tracing.graph import arrays
 from dryfit.tracing.graph.recorder import Recorder
@@ -43,29 +42,46 @@ def reruns_of(
             break
         for loop in loops_around(frame, line) if owner == "user" else ():
             with suppress(SyntaxError):  # as with `nonlocal` in its body
-                found.append(functools.partial(_turn, loop.once(), source))
+                found.append(_Turn(loop, source))
     outermost = (f for kind in ("user", "library") for f, _, owner in stack[::-1] if owner == kind)
     calls = (_Call(frame, batch, recorder) for frame in outermost)
     return [*found, *itertools.islice((call for call in calls if call.takes_batch), _MOST_CALLS)]
 
 
-def _turn(run: Callable[[], object], source: Source, batch: Any) -> None:
-    draws = 0
+class _Turn:
+    """One turn of a loop, whose loader gives another batch."""
 
-    def draw() -> Any:
-        nonlocal draws
-        draws += 1
-        if draws > _MOST_DRAWS:
-            raise Unfed
-        return batch
+    def __init__(self, loop: Loop, source: Source) -> None:
+        self._run, self._source = loop.once(self._call), source
+        self._kept: dict[int, Any] = {}
+        self._draws = self._iterators = 0
 
-    assert source.supplying is not None
-    try:
-        with source.supplying(draw):
-            run()
-    finally:
-        if not draws:
-            raise Unfed
+    def __call__(self, batch: Any) -> None:
+        def draw() -> Any:
+            self._draws += 1
+            if self._draws > _MOST_DRAWS:
+                raise Unfed
+            return batch
+
+        assert self._source.supplying is not None
+        self._draws = 0
+        try:
+            with self._source.supplying(draw):
+                self._run()
+        finally:
+            if not self._draws:
+                raise Unfed
+
+    def _call(self, number: int, make: Callable[[], Any]) -> Any:
+        """The loop's own line may load all the data, which is not to be done for every trial."""
+        if number in self._kept:
+            return self._kept[number]
+        before = (self._draws, self._iterators)
+        value = make()
+        self._iterators += isinstance(value, Iterator)
+        if isinstance(value, Sized) and before == (self._draws, self._iterators):
+            self._kept[number] = value
+        return value
 
 
 class _Call:
