@@ -1,4 +1,7 @@
-"""Time a check beside the floor (loading the data once) and beside plain training."""
+"""Time a check beside the floor (loading the data once) and beside plain training.
+
+Give the scripts to time, or none for all of `workloads`. Those in `trials` need more libraries.
+"""
 
 import json
 import re
@@ -49,7 +52,9 @@ if __name__ == "__main__":
     compile_dryfit()
     print("| Workload | Plain | Floor | Check | Computed | Without the fault | Peak memory |")
     print("|---" * 7 + "|")
-    for path in sorted(WORKLOADS.glob("*.py")):
-        if path.stem in sys.argv or len(sys.argv) == 1:
+    for path in [*map(Path, sys.argv[1:])] or sorted(WORKLOADS.glob("*.py")):
+        if FAULT.search(path.read_text()):
             with tempfile.TemporaryDirectory() as scratch:
                 measure(path, scratch)
+        else:
+            print(f"{path.name} plants no fault, so it is left out", file=sys.stderr)
