@@ -128,3 +128,34 @@ def test_hollow_calls_agree_with_real_ones():
     differences, failures, remembered = json.loads(done.stdout)
     assert differences == {}
     assert failures > 10 * len(CALLS) and remembered > len(CALLS)
+
+
+SUPPRESSION = """
+import json, torch
+from dryfit.frameworks.torch.hollow import marks, operators
+
+seen = []
+
+@torch.library.custom_op("torchvision::nms", mutates_args=())
+def nms(boxes: torch.Tensor, scores: torch.Tensor, threshold: float) -> torch.Tensor:
+    seen.append([len(boxes), len(scores)])
+    return scores.argsort(descending=True)[:2]
+
+marks.install()
+boxes, scores = torch.ones(5_000, 4), torch.arange(5_000.0)
+with operators.SkippingOperators():
+    nms(boxes, scores, 0.5)
+    marks.mark_derived(scores)
+    kept = nms(boxes, scores, 0.5)
+    nms(boxes[1:], scores, 0.5)
+print(json.dumps([seen, kept.tolist()]))
+"""
+
+
+def test_suppression_is_cut_short_only_on_stand_ins_that_fit():
+    words = [sys.executable, "-c", SUPPRESSION]
+    done = subprocess.run(words, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    seen, kept = json.loads(done.stdout)
+    assert seen == [[5_000, 5_000], [1_000, 1_000], [4_999, 5_000]]
+    assert kept == [4_999, 4_998]

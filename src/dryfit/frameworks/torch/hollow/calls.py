@@ -184,9 +184,8 @@ def _remember(
             return None
         else:
             outputs.append(maker_of(Outline.of(value), value.requires_grad, is_brief))
-    positions = [
-        at for at, t in enumerate(tensors) if any(private.share_memory(t, c) for c in changed)
-    ]
+    written = {*map(private.memory_of, changed)}
+    positions = [at for at, tensor in enumerate(tensors) if private.memory_of(tensor) in written]
     return _Remembered(type(result) if is_many else None, tuple(outputs), tuple(positions))
 
 

@@ -26,6 +26,7 @@ _MAY_REFUSE = re.compile("linalg_(?!vector_norm)|cholesky|assert|multinomial|nor
 _ORDERING = frozenset(("topk", "sort"))
 # The position of an extreme is worth computing only in a tensor of this size.
 _FINDS_AN_EXTREME, _LARGEST_SEARCH = frozenset(("argmax", "argmin", "max", "min")), 1 << 18
+_MOST_BOXES = 1_000
 
 
 class _Traits(NamedTuple):
@@ -104,7 +105,8 @@ class SkippingOperators(private.DispatchMode):
                     marks.mark_derived(tensor)
                 return _made(outlines, tensors)
         self.computed = self.looked_at_values = True
-        result = compute(op, args, kwargs, tensors, written)
+        kernel = functools.partial(_suppress_among_the_best, op) if traits.name == "nms" else op
+        result = compute(kernel, args, kwargs, tensors, written)
         self._accepted_dtypes.add(_dtypes(op, tensors))
         return result
 
@@ -153,6 +155,14 @@ class SkippingOperators(private.DispatchMode):
             return like
         shape = functools.reduce(private.broadcast, (tensor.shape for tensor in tensors))
         return Outline.of(torch.empty(shape, dtype=like.dtype, device="meta"), like.device)
+
+
+def _suppress_among_the_best(nms: Any, boxes: Any, scores: Any, threshold: float) -> Any:
+    """Its time grows with the square of the boxes, and most stand-in scores pass any threshold."""
+    if scores.ndim != 1 or boxes.shape != (len(scores), 4) or len(scores) <= _MOST_BOXES:
+        return nms(boxes, scores, threshold)
+    best = scores.topk(_MOST_BOXES).indices
+    return best[nms(boxes[best], scores[best], threshold)]
 
 
 def _dtypes(op: Any, tensors: list[Any]) -> Hashable:

@@ -97,6 +97,14 @@ def share_memory(first: Any, second: Any) -> bool:
         return False
 
 
+def memory_of(tensor: Any) -> int:
+    """The same for tensors that share memory, while they live."""
+    try:
+        return int(tensor.untyped_storage()._cdata)
+    except (RuntimeError, ValueError):  # sparse, or not yet built
+        return id(tensor)
+
+
 def alias(tensor: Any) -> Any:
     """A new tensor on the same memory. It is no leaf and no view, so it may be changed in place."""
     return _unsafe_view(tensor, tensor.shape)
