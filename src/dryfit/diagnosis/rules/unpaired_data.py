@@ -71,8 +71,7 @@ def _in_few_samples(case: Case) -> Diagnosis | None:
     given = [row for row in given if tuple(f.shape for f in row.fields) in known]
     for link in _links(rows[0].fields):
         if any(_breaks(row, link) for row in given):
-            broken = [row for row in rows if _breaks(row, link)]
-            if case.dataset.are_few(broken):
+            if broken := case.dataset.if_few(row for row in rows if _breaks(row, link)):
                 return _for_rows(case, link, broken)
     return None
 

@@ -41,6 +41,15 @@ class Dataset:
     def are_few(self, rows: Sequence[Row]) -> bool:
         return len(rows) <= (1 - ODD_SHARE) * len(self.rows)
 
+    def if_few(self, rows: Iterable[Row]) -> list[Row]:
+        """Empty as soon as they are too many."""
+        found: list[Row] = []
+        for row in rows:
+            found.append(row)
+            if not self.are_few(found):
+                return []
+        return found
+
 
 class Histogram(NamedTuple):
     """How often one key of the samples has each shape, or each size of one axis."""

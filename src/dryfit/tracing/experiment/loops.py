@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import itertools
 import linecache
 import re
@@ -33,7 +32,7 @@ class Loop:
         Each call in the iterable is handed to `call`, with a number of its own, to be made or not.
         """
         iterable = self.iterable or ast.List([ast.Constant(None)], ast.Load())
-        handed = _HandCallsOver().visit(copy.deepcopy(iterable))
+        handed = _HandCallsOver().visit(copy_of(iterable))
         return self._compiled(self._turn(handed), **{_GIVEN: call})
 
     def on(self, items: list[Any]) -> Callable[[], object]:
@@ -57,7 +56,7 @@ class Loop:
     def _compiled(self, statement: ast.stmt, **extra: Any) -> Callable[[], object]:
         """As a function, so that each run starts from the variables that the failure left."""
         names = {**self.frame.f_globals, **self.frame.f_locals, **extra}
-        statement = _OneTurn().visit(copy.deepcopy(statement))
+        statement = _OneTurn().visit(copy_of(statement))
         used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
         given = {name: names[name] for name in sorted(used & names.keys())}
         module = ast.parse(f"def turn({', '.join(given)}): pass")
@@ -128,6 +127,16 @@ def loops_around(frame: FrameType, line: int) -> list[Loop]:
 def _only_reads(block: ast.With) -> bool:
     texts = [ast.unparse(item.context_expr) for item in block.items]
     return all("open(" in text and not re.search(r"'[wax][bt+]*'", text) for text in texts)
+
+
+def copy_of(node: Any) -> Any:
+    """`deepcopy` would follow the `parent` that `executing` sets on nodes that all trees share."""
+    if isinstance(node, list):
+        return [*map(copy_of, node)]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = {name: copy_of(value) for name, value in ast.iter_fields(node)}
+    return ast.copy_location(type(node)(**fields), node)
 
 
 def names_in(nodes: Iterable[ast.AST | None], context: type) -> set[str]:

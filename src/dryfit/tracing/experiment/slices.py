@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import dataclasses
 import math
 import sys
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 from dryfit.evidence.data import Row
 from dryfit.tracing import frames
 from dryfit.tracing.data.sources import Item, Source, mapped
-from dryfit.tracing.experiment.loops import Loop, loops_around, names_in
+from dryfit.tracing.experiment.loops import Loop, copy_of, loops_around, names_in
 from dryfit.tracing.failure import frame_values
 from dryfit.tracing.failure.error_notes import chain, joined_frames
 from dryfit.tracing.graph import arrays
@@ -97,7 +96,7 @@ def _sliced(
     }
     names = {text: text if text.isidentifier() else f"_cut{n}" for n, text in enumerate(cuts)}
     target = ast.Tuple([ast.Name(name, ast.Store()) for name in names.values()], ast.Store())
-    body = [_Renaming(names).visit(copy.deepcopy(statement)) for statement in loop.body]
+    body = [_Renaming(names).visit(copy_of(statement)) for statement in loop.body]
     given: list[Any] = []
     turn = dataclasses.replace(loop, target=target, body=body).on(given)
     length = len(next(iter(columns.values())))
