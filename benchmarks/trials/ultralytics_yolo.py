@@ -48,8 +48,8 @@ def only_load(trainer):
 def pace(trainer, ends):
     ends.append(time.perf_counter())
     if len(ends) == 13:
-        print(f"\n{(ends[-1] - ends[2]) / 10 * 2_000}", flush=True)  # below the progress bar
-        raise SystemExit
+        print(f"\n{(ends[-1] - ends[2]) / 10 * 2_000}", flush=True)
+        os._exit(0)  # or the progress bar would write after it
 
 
 def main(mode):
