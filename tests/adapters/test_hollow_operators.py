@@ -157,5 +157,5 @@ def test_suppression_is_cut_short_only_on_stand_ins_that_fit():
     done = subprocess.run(words, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     seen, kept = json.loads(done.stdout)
-    assert seen == [[5_000, 5_000], [1_000, 1_000], [4_999, 5_000]]
+    assert seen == [[5_000, 5_000], [500, 500], [4_999, 5_000]]
     assert kept == [4_999, 4_998]

@@ -119,7 +119,7 @@ class HollowCalls:
         is_doubtful = name == "scaled_dot_product_attention" and not checks.attention(
             *args, **kwargs
         )
-        is_cheap = is_small and not spares_weights and not self.builds_graph
+        is_cheap = is_small and name != "nms" and not spares_weights and not self.builds_graph
         if is_doubtful:
             with private.without_modes():
                 return self._run_watched(compute, function, args, kwargs, tensors, [])

@@ -26,7 +26,7 @@ _MAY_REFUSE = re.compile("linalg_(?!vector_norm)|cholesky|assert|multinomial|nor
 _ORDERING = frozenset(("topk", "sort"))
 # The position of an extreme is worth computing only in a tensor of this size.
 _FINDS_AN_EXTREME, _LARGEST_SEARCH = frozenset(("argmax", "argmin", "max", "min")), 1 << 18
-_MOST_BOXES = 1_000
+_MOST_BOXES = 500
 
 
 class _Traits(NamedTuple):
