@@ -19,6 +19,7 @@ from dryfit.frameworks.torch.hollow import marks
 from dryfit.frameworks.torch.hollow.backlog import Backlog
 from dryfit.frameworks.torch.hollow.blocks import Blocks
 from dryfit.frameworks.torch.hollow.calls import HollowCalls
+from dryfit.frameworks.torch.hollow.heap import Heap
 from dryfit.frameworks.torch.hollow.threads import Threads
 from dryfit.tracing.session import Session
 from dryfit.tracing.side_table import SideTable
@@ -48,6 +49,7 @@ class HollowSteps:
         self._seen: SideTable[set[Hashable]] = SideTable()
         self._weights: Hashable = None
         self._threads = Threads()
+        self._heap = Heap()
         marks.install()
         session.recorder.catch_up = self.backlog.catch_up
         session.recorder.end_step = self.backlog.end_step
@@ -98,6 +100,7 @@ class HollowSteps:
             return
         loaded = sum(math.prod(field.shape) for field in step.delivery.batch.fields)
         self._threads.suit_hollow_step(abs(loaded) + self.computed_elements)
+        self._heap.trim_if_due(steps.now())
         self.computed_elements = 0
         self.has_been_active = True
         steps.faithful &= self.lacks_weights  # no retry can tell, so only a guess casts doubt
