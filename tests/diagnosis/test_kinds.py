@@ -86,3 +86,23 @@ def test_the_cause_and_the_line(name, check):
     result = check(source)
     assert result.finding["cause"] == cause
     assert result.lines_to_change[0].startswith(line), result.out
+
+
+def test_a_model_built_among_a_trainers_arguments_is_resized_through_the_trainer(check):
+    result = check("""
+        from transformers import (BertConfig, BertForSequenceClassification, BertTokenizer,
+                                  Trainer, TrainingArguments)
+
+        words = "[PAD] [UNK] [CLS] [SEP] [MASK] good bad".split()
+        tokenizer = BertTokenizer(vocab={word: i for i, word in enumerate(words)})
+        config = BertConfig(vocab_size=len(words), hidden_size=12, num_hidden_layers=1)
+        tokenizer.add_tokens(["<url>"])
+        texts = ["good <url>" if i == 30 else "good bad" for i in range(40)]
+        trainer = Trainer(
+            BertForSequenceClassification(config),
+            TrainingArguments("out", report_to="none", disable_tqdm=True),
+            train_dataset=[{**tokenizer(text), "label": 0} for text in texts],
+        )
+        trainer.train()
+    """)
+    assert "`trainer.model.resize_token_embeddings(len(tokenizer))`" in result.finding["help"]

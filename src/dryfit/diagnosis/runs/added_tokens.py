@@ -9,6 +9,7 @@ from dryfit.diagnosis.runs.case import Case
 from dryfit.diagnosis.runs.remedies import Remedy
 from dryfit.evidence.graph import Op
 from dryfit.evidence.spans import Span
+from dryfit.source.project import called_name
 
 _ADDERS = ("add_tokens", "add_special_tokens")
 
@@ -22,7 +23,7 @@ def remedy(case: Case, op: Op) -> Remedy | None:
         return None
     built_at = layer.built_at[0]
     building = next((project.statement(call) for call in project.calls_at(built_at)), None)
-    model = ast.unparse(building.targets[0]) if isinstance(building, ast.Assign) else "model"
+    model = _model_of(building) if isinstance(building, ast.Assign) else "model"
     tokenizer = ast.unparse(getattr(adding[-1].func, "value", adding[-1].func))
     text = f"{model}.resize_token_embeddings(len({tokenizer}))"
     added = project.statement(adding[-1])
@@ -36,3 +37,10 @@ def remedy(case: Case, op: Op) -> Remedy | None:
     after = Span(last.file, last.end_line + 1, 0, last.end_line + 1, 0)
     repair = SetSize(after, f"{line[: len(line) - len(line.lstrip())]}{text}\n")
     return Remedy(f"call `{text}` after {case.where(last.place)}", last.place, built_at, (repair,))
+
+
+def _model_of(building: ast.Assign) -> str:
+    """It may be built among a trainer's arguments. Wrappers such as PEFT's pass the call on."""
+    name, value = ast.unparse(building.targets[0]), building.value
+    is_a_trainer = isinstance(value, ast.Call) and called_name(value).endswith("Trainer")
+    return f"{name}.model" if is_a_trainer else name
