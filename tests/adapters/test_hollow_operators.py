@@ -121,11 +121,15 @@ print(json.dumps([differences, failures, len(hollow._remembered)]))
 """
 
 
-def test_hollow_calls_agree_with_real_ones():
-    words = [sys.executable, "-c", COMPARISON, json.dumps(CALLS)]
+def printed_by(program, *arguments):
+    words = [sys.executable, "-c", program, *arguments]
     done = subprocess.run(words, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    differences, failures, remembered = json.loads(done.stdout)
+    return json.loads(done.stdout)
+
+
+def test_hollow_calls_agree_with_real_ones():
+    differences, failures, remembered = printed_by(COMPARISON, json.dumps(CALLS))
     assert differences == {}
     assert failures > 10 * len(CALLS) and remembered > len(CALLS)
 
@@ -153,9 +157,6 @@ print(json.dumps([seen, kept.tolist()]))
 
 
 def test_suppression_is_cut_short_only_on_stand_ins_that_fit():
-    words = [sys.executable, "-c", SUPPRESSION]
-    done = subprocess.run(words, env=environment(), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    seen, kept = json.loads(done.stdout)
+    seen, kept = printed_by(SUPPRESSION)
     assert seen == [[5_000, 5_000], [500, 500], [4_999, 5_000]]
     assert kept == [4_999, 4_998]

@@ -119,6 +119,7 @@ class HollowCalls:
         is_doubtful = name == "scaled_dot_product_attention" and not checks.attention(
             *args, **kwargs
         )
+        # `nms` is slow even on a small tensor, and is cut short among the operators.
         is_cheap = is_small and name != "nms" and not spares_weights and not self.builds_graph
         if is_doubtful:
             with private.without_modes():
